@@ -1,0 +1,155 @@
+// Package canonjson rewrites JSON text so that documents with one meaning have one spelling.
+//
+// Hashes of the output are stored, so the rules below can never change:
+//
+//   - There is no space between tokens.
+//   - An object's members are sorted by the bytes of their rewritten keys. Members with one key are all kept, in
+//     the order given, because parsers disagree on which of them counts.
+//   - A string escapes only the quote, the backslash, control characters and lone surrogates. Bytes that are not
+//     UTF-8 stay as they are: replacing them with U+FFFD would make different strings equal.
+//   - A number is its significant digits and a power of ten, so 10.50 and 1.05E1 are both 105e-1, and -0 is 0.
+//     One whose exponent has more than 15 digits stays as written.
+//
+// RFC 8785 is not used because it rounds numbers to float64, where two 19-digit account numbers are equal.
+package canonjson
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// MaxDepth is how many arrays and objects may lie inside one another.
+const MaxDepth = 1000
+
+// maxSize keeps offsets within an int32, although the output can be longer than the input.
+const maxSize = 1 << 30
+
+var (
+	// ErrSyntax means that the text is not exactly one JSON value.
+	ErrSyntax = errors.New("the text is not JSON")
+	// ErrTooDeep means that the text nests deeper than MaxDepth.
+	ErrTooDeep = fmt.Errorf("the JSON is nested more than %d levels deep", MaxDepth)
+
+	errTooLarge = errors.New("the JSON is larger than 1 GiB")
+)
+
+var rewriters = sync.Pool{New: func() any { return new(rewriter) }}
+
+// Append appends the canonical form of the JSON text src to dst. After an error it returns dst at its old length.
+// The spare capacity of dst must not overlap src.
+func Append(dst, src []byte) ([]byte, error) {
+	if len(src) > maxSize {
+		return dst, errTooLarge
+	}
+	r := rewriters.Get().(*rewriter)
+	defer rewriters.Put(r)
+	if err := r.read(src); err != nil {
+		return dst, err
+	}
+	return r.appendSorted(slices.Grow(dst, len(r.flat)), 0, r.offset(), 0), nil
+}
+
+// A rewriter works in two passes. The first spells each token canonically and notes which objects are out of
+// order; the second copies the tokens out in order. Sorting each object in place as it closes would copy an inner
+// value once for every level around it.
+type rewriter struct {
+	src  []byte
+	pos  int    // of the next unread byte in src
+	flat []byte // canonical tokens, in the order of src
+
+	objects []object // those that are out of order or hold one that is, by start
+	members []member // of objects
+	open    []member // of the objects still being read
+}
+
+// read is the first pass.
+func (r *rewriter) read(src []byte) error {
+	*r = rewriter{
+		src:     src,
+		flat:    slices.Grow(r.flat[:0], len(src)),
+		objects: r.objects[:0],
+		members: r.members[:0],
+		open:    r.open[:0],
+	}
+	err := r.readValue(0)
+	if r.peek(); err == nil && r.pos < len(src) {
+		err = ErrSyntax
+	}
+	r.src = nil // the pool must not keep the caller's memory alive
+	return err
+}
+
+func (r *rewriter) readValue(depth int) error {
+	switch c := r.peek(); c {
+	case '{', '[':
+		if depth == MaxDepth {
+			return ErrTooDeep
+		}
+		if c == '{' {
+			return r.readObject(depth + 1)
+		}
+		return r.readArray(depth + 1)
+	case '"':
+		return r.readString()
+	case 't':
+		return r.readLiteral("true")
+	case 'f':
+		return r.readLiteral("false")
+	case 'n':
+		return r.readLiteral("null")
+	default:
+		return r.readNumber()
+	}
+}
+
+func (r *rewriter) readArray(depth int) error {
+	r.accept('[')
+	if r.accept(']') {
+		return nil
+	}
+	for {
+		if err := r.readValue(depth); err != nil {
+			return err
+		}
+		if r.accept(']') {
+			return nil
+		}
+		if !r.accept(',') {
+			return ErrSyntax
+		}
+	}
+}
+
+func (r *rewriter) readLiteral(word string) error {
+	end := r.pos + len(word)
+	if end > len(r.src) || string(r.src[r.pos:end]) != word {
+		return ErrSyntax
+	}
+	r.pos = end
+	r.flat = append(r.flat, word...)
+	return nil
+}
+
+// peek skips space and returns the next byte, or 0 at the end.
+func (r *rewriter) peek() byte {
+	for ; r.pos < len(r.src); r.pos++ {
+		if c := r.src[r.pos]; c > ' ' || (c != ' ' && c != '\n' && c != '\t' && c != '\r') {
+			return c
+		}
+	}
+	return 0
+}
+
+// accept copies the punctuation mark c if it comes next.
+func (r *rewriter) accept(c byte) bool {
+	if r.peek() != c {
+		return false
+	}
+	r.pos++
+	r.flat = append(r.flat, c)
+	return true
+}
+
+func (r *rewriter) offset() int32 { return int32(len(r.flat)) }
