@@ -1,0 +1,55 @@
+// Package adapter holds what the HTTP and gRPC adapters share: the rules for a key that a client chose, and the
+// pace of a client's retries.
+package adapter
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxKeyLength is the most characters that a client's key may have.
+const MaxKeyLength = 255
+
+// These texts go back to the client, so none of them repeats the key.
+var (
+	errKeyEmpty   = errors.New("the key is empty")
+	errKeyTooLong = fmt.Errorf("the key is longer than %d characters", MaxKeyLength)
+	errKeyControl = errors.New("the key holds a control character")
+	errTwoKeys    = errors.New("the request carries two different keys")
+)
+
+// CheckKey says what is wrong with a key that a client sent, if anything.
+func CheckKey(key string) error {
+	switch {
+	case key == "":
+		return errKeyEmpty
+	case utf8.RuneCountInString(key) > MaxKeyLength:
+		return errKeyTooLong
+	case strings.ContainsFunc(key, unicode.IsControl):
+		return errKeyControl
+	}
+	return nil
+}
+
+// OneKey returns the key of a request that may carry it several times, or "" if it carries none.
+func OneKey(keys []string) (string, error) {
+	if len(keys) == 0 {
+		return "", nil
+	}
+	for _, key := range keys[1:] {
+		if key != keys[0] {
+			return "", errTwoKeys
+		}
+	}
+	if err := CheckKey(keys[0]); err != nil {
+		return "", err
+	}
+	return keys[0], nil
+}
+
+// Scope is the scope under which a caller's keys are stored. Clients choose those keys, so without the protocol in
+// front one could send, and so use up, a key that the application passes to Do itself.
+func Scope(protocol, caller string) string { return protocol + ":" + caller }
