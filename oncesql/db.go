@@ -1,0 +1,72 @@
+// Package oncesql makes a write to a SQL database happen once.
+//
+// [Do] keeps the record of an action in the transaction that performs it, so that both commit or neither does, and
+// [DoCached] puts Redis in front of that. The methods of [Table] are the remedies for check-then-write races.
+//
+// It works on database/sql with PostgreSQL, MySQL or MariaDB (InnoDB tables), and SQLite. It imports no driver.
+package oncesql
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Config says which database a [DB] talks to, and how. Only Dialect is required.
+type Config struct {
+	Dialect Dialect
+
+	// Table names the dedup table, optionally as "schema.table". The default is "onceward_records".
+	Table string
+
+	// Retention is how long [Do] replays a result. The default is 24 hours.
+	Retention time.Duration
+
+	// Isolation is the level of the transactions that the DB begins. The default is the database's own.
+	Isolation sql.IsolationLevel
+
+	// MaxAttempts and RetryFor bound the retries of a transaction that keeps losing to others. Whichever is reached
+	// first ends them with [ErrConflict]. The defaults are 100 attempts and 30 seconds.
+	MaxAttempts int
+	RetryFor    time.Duration
+}
+
+// DB is a connection pool together with its dialect and its dedup table. It is safe for concurrent use.
+type DB struct {
+	pool    *sql.DB
+	cfg     Config
+	dialect *dialect
+	records recordSQL
+
+	indexSeen sync.Map // MySQL: when each table's unique index was last seen
+}
+
+// New returns a DB that works on pool. It does no I/O, and the pool remains the caller's to close.
+func New(pool *sql.DB, cfg Config) (*DB, error) {
+	cfg.Table = cmp.Or(cfg.Table, "onceward_records")
+	cfg.Retention = cmp.Or(cfg.Retention, 24*time.Hour)
+	cfg.MaxAttempts = cmp.Or(cfg.MaxAttempts, 100)
+	cfg.RetryFor = cmp.Or(cfg.RetryFor, 30*time.Second)
+
+	d := dialects[cfg.Dialect]
+	switch {
+	case pool == nil:
+		return nil, errors.New("oncesql: the *sql.DB is nil")
+	case d == nil:
+		return nil, errors.New("oncesql: Config.Dialect must be Postgres, MySQL or SQLite")
+	case cfg.Retention < time.Millisecond:
+		return nil, errors.New("oncesql: Config.Retention must be at least 1ms")
+	case cfg.MaxAttempts < 0:
+		return nil, errors.New("oncesql: Config.MaxAttempts must not be negative")
+	case cfg.RetryFor < 0:
+		return nil, errors.New("oncesql: Config.RetryFor must not be negative")
+	}
+	records, err := newRecordSQL(d, cfg.Table)
+	if err != nil {
+		return nil, fmt.Errorf("oncesql: Config.Table: %w", err)
+	}
+	return &DB{pool: pool, cfg: cfg, dialect: d, records: records}, nil
+}

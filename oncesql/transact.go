@@ -1,0 +1,158 @@
+package oncesql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// Session is where a write runs: a [*DB] or a [*Tx].
+//
+// On a DB, a call is a transaction of its own, retried as by [DB.Transact]. On a Tx, it is part of that transaction:
+// when it fails its own writes are undone, and retrying is up to whoever began the transaction.
+type Session interface {
+	database() *DB
+
+	// atomically keeps all of fn's writes or none. On SQLite, whose one lock is taken by BEGIN, wait bounds the wait
+	// for that lock.
+	atomically(ctx context.Context, wait time.Duration, fn func(context.Context, *Tx) error) error
+}
+
+// noWaitLimit leaves the wait for a lock to the database's settings and the bounds on retries.
+const noWaitLimit time.Duration = -1
+
+// Tx is an open transaction. Whoever began it ends it: a function that is handed a Tx must not call Commit or
+// Rollback. It must return the error of any statement that fails, too, because after a deadlock MySQL has rolled back
+// and commits each further statement alone. Like the connection under it, a Tx does one thing at a time.
+type Tx struct {
+	*sql.Tx
+	db *DB
+
+	disposable bool // nothing but the current call is lost with the connection
+}
+
+// In returns the [Session] of a transaction that the caller began on the same database, and will end.
+func (db *DB) In(tx *sql.Tx) *Tx {
+	return &Tx{Tx: tx, db: db}
+}
+
+// Transact runs fn in a transaction, and commits it if fn returns nil. After a failure that [IsRetryable] it rolls
+// back and runs fn again, so fn must have no effect outside the transaction.
+func (db *DB) Transact(ctx context.Context, fn func(ctx context.Context, tx *Tx) error) error {
+	return db.atomically(ctx, noWaitLimit, func(ctx context.Context, tx *Tx) error { return fn(ctx, db.In(tx.Tx)) })
+}
+
+func (db *DB) database() *DB { return db }
+
+func (db *DB) atomically(ctx context.Context, wait time.Duration, fn func(context.Context, *Tx) error) error {
+	return db.retry(ctx, wait, func() error {
+		tx, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: db.cfg.Isolation})
+		if err != nil {
+			return fmt.Errorf("oncesql: begin: %w", err)
+		}
+		defer func() { _ = tx.Rollback() }()
+		if err := fn(ctx, &Tx{Tx: tx, db: db, disposable: true}); err != nil {
+			return err
+		}
+		return commit(ctx, tx)
+	})
+}
+
+func commit(ctx context.Context, tx *sql.Tx) error {
+	// Once COMMIT may have left, the end of the context no longer means a rollback.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	switch err := tx.Commit(); {
+	case err == nil:
+		return nil
+	case classify(err) != unrecognised:
+		return fmt.Errorf("oncesql: commit: %w", err)
+	default:
+		return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
+	}
+}
+
+const (
+	firstBackoff = 2 * time.Millisecond
+	maxBackoff   = 250 * time.Millisecond
+)
+
+func (db *DB) retry(ctx context.Context, wait time.Duration, try func() error) error {
+	start := time.Now()
+	for attempt, backoff := 1, firstBackoff; ; attempt, backoff = attempt+1, min(2*backoff, maxBackoff) {
+		err := try()
+		switch {
+		case !IsRetryable(err):
+			return err
+		case db.dialect.name == SQLite && wait != noWaitLimit && classify(err) == lockNotGranted && time.Since(start) >= wait:
+			return fmt.Errorf("%w: %w", ErrLockTimeout, err)
+		case attempt >= db.cfg.MaxAttempts || time.Since(start) >= db.cfg.RetryFor:
+			return fmt.Errorf("%w: gave up after %d attempts: %w", ErrConflict, attempt, err)
+		}
+		select {
+		case <-time.After(rand.N(backoff)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (tx *Tx) database() *DB { return tx.db }
+
+// savepoints numbers them, because MySQL drops a savepoint when another takes its name.
+var savepoints atomic.Int64
+
+func (tx *Tx) atomically(ctx context.Context, _ time.Duration, fn func(context.Context, *Tx) error) error {
+	savepoint := "SAVEPOINT onceward_" + strconv.FormatInt(savepoints.Add(1), 10)
+	if err := tx.execAll(ctx, savepoint); err != nil {
+		return err
+	}
+	released := false
+	defer func() {
+		// If these writes cannot be undone alone, the owner must not be able to commit them.
+		if !released && tx.execAll(ctx, "ROLLBACK TO "+savepoint, "RELEASE "+savepoint) != nil {
+			_ = tx.Rollback()
+		}
+	}()
+	if err := fn(ctx, tx.db.In(tx.Tx)); err != nil {
+		return err
+	}
+	err := tx.execAll(ctx, "RELEASE "+savepoint)
+	released = err == nil
+	return err
+}
+
+func (tx *Tx) execAll(ctx context.Context, statements ...string) error {
+	if tx.Tx == nil {
+		return errors.New("oncesql: the *sql.Tx is nil")
+	}
+	for _, statement := range statements {
+		if _, err := tx.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// querier is a *sql.DB or a *Tx.
+type querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// affected runs a statement and counts the rows that it wrote.
+func affected(ctx context.Context, q querier, query string, args ...any) (int, error) {
+	result, err := q.ExecContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}
