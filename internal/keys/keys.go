@@ -1,0 +1,48 @@
+// Package keys names everything that Onceward keeps in Redis.
+package keys
+
+import (
+	"strconv"
+	"strings"
+)
+
+// A Kind keeps one tool's keys apart from the others'.
+type Kind string
+
+// The kinds. None is a prefix of another.
+const (
+	Guard      Kind = "guard:"
+	Run        Kind = "run:"
+	Token      Kind = "token:"
+	TokenCount Kind = "issued:"
+	Window     Kind = "window:"
+)
+
+// A Namer is the prefix of every name.
+type Namer string
+
+// Key names (scope, id). The scope's length comes first, so no two pairs collide.
+func (n Namer) Key(kind Kind, scope, id string) string {
+	return string(n) + string(kind) + strconv.Itoa(len(scope)) + ":" + scope + ":" + id
+}
+
+// Parse is the inverse of Key.
+func (n Namer) Parse(kind Kind, key string) (scope, id string, ok bool) {
+	length, rest, _ := strings.Cut(strings.TrimPrefix(key, string(n)+string(kind)), ":")
+	size, err := strconv.Atoi(length)
+	if err != nil || size < 0 || size >= len(rest) {
+		return "", "", false
+	}
+	scope, id = rest[:size], rest[size+1:]
+	return scope, id, n.Key(kind, scope, id) == key
+}
+
+// Pattern is the glob that matches every key of a kind.
+func (n Namer) Pattern(kind Kind) string {
+	return globEscaper.Replace(string(n)+string(kind)) + "*"
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// Channel is where waiters are woken. A Client's inbox is appended to it.
+func (n Namer) Channel() string { return string(n) + "wake:" }

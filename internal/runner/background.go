@@ -1,0 +1,126 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/lua"
+)
+
+var errStillUndoing = errors.New("an earlier call on this key has yet to be settled")
+
+// background keeps track of the operations that the Runner insists on.
+type background struct {
+	count atomic.Int64
+
+	mu sync.Mutex
+	// latest has, for each key, a channel that closes when the key's newest
+	// operation and all before it have ended.
+	latest map[string]chan struct{}
+}
+
+// Insist sends op in the background until Redis answers, the Runner is closed,
+// or limit has passed. Meanwhile this Runner holds back grants on op's key, so a
+// caller that retries does not run into its own earlier attempt.
+func (r *Runner) Insist(op *Op, limit time.Duration) {
+	b, key, done := &r.background, op.key(), make(chan struct{})
+	b.mu.Lock()
+	if b.latest == nil {
+		b.latest = make(map[string]chan struct{})
+	}
+	earlier := b.latest[key]
+	b.latest[key] = done
+	b.count.Add(1)
+	b.mu.Unlock()
+
+	go func() {
+		if err := r.insist(op, limit); err != nil {
+			r.config.Logger.Error("onceward: gave up on a write to Redis", "script", op.script.Name, "error", err)
+		}
+		if earlier != nil {
+			<-earlier
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.latest[key] == done {
+			delete(b.latest, key)
+		}
+		b.count.Add(-1)
+		close(done)
+	}()
+}
+
+func (r *Runner) insist(op *Op, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(r.life, limit)
+	defer cancel()
+	for {
+		// A copy, since a sender may still hold an op that was abandoned.
+		_, err := r.Do(ctx, NewOp(op.script, op.params...))
+		if err == nil || errors.Is(err, ErrForeignValue) || !sleep(ctx, maxPause) {
+			return err
+		}
+	}
+}
+
+// DoOrInsist runs op and returns its reply. If that fails, op is left to
+// [Runner.Insist], and the error says why.
+func (r *Runner) DoOrInsist(ctx context.Context, op *Op, limit time.Duration) (string, error) {
+	reply, err := r.Do(ctx, op)
+	if err != nil {
+		r.Insist(op, limit)
+	}
+	return reply, err
+}
+
+// Drain waits for the operations that are in the background now.
+func (r *Runner) Drain(ctx context.Context) error {
+	b := &r.background
+	b.mu.Lock()
+	pending := slices.Collect(maps.Values(b.latest))
+	b.mu.Unlock()
+
+	for _, done := range pending {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// await holds back the grants among ops while their keys have background work.
+func (b *background) await(ctx context.Context, ops []*Op) error {
+	count := b.count.Load()
+	if count == 0 {
+		return nil
+	}
+	patience := time.After(awayPatience)
+	for _, op := range ops {
+		if op.script.Class != lua.Grant {
+			continue
+		}
+		if count >= maxWaiting {
+			return errOverloaded
+		}
+		b.mu.Lock()
+		done := b.latest[op.key()]
+		b.mu.Unlock()
+		if done == nil {
+			continue
+		}
+		select {
+		case <-done:
+		case <-patience:
+			return errStillUndoing
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package runner
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/lua"
+	"github.com/onceward/onceward/observe"
+)
+
+// A scriptCall is one EVALSHA and the operations that it runs.
+type scriptCall struct {
+	ops []*Op
+	cmd *redis.StringSliceCmd
+}
+
+// sentOnce stops go-redis from resending a command, or the pipeline that holds
+// it, so that the Runner knows of every send.
+type sentOnce struct{ *redis.StringSliceCmd }
+
+func (sentOnce) NoRetry() bool { return true }
+
+// exchange makes b's round trip and gives each operation its reply or error. If
+// large replies cut a script short, it returns how many operations that ran.
+func (n *node) exchange(b *batch, class lua.Class, before *health) (reached int) {
+	r := n.runner
+	ctx := r.life
+	pipe := n.client.Pipeline()
+
+	calls := splitIntoCalls(b.ops, r.scriptPerOp.Load())
+	for i := range calls {
+		if calls[i].ops[0].asking {
+			pipe.Do(ctx, "asking")
+		}
+		calls[i].cmd = r.command(ctx, calls[i].ops)
+		_ = pipe.Process(ctx, sentOnce{calls[i].cmd}) // only queues it
+	}
+	var wait *redis.IntCmd
+	if class != lua.Prompt && before.needed > 0 && before.online >= before.needed {
+		wait = redis.NewIntCmd(ctx, "wait", before.needed, n.replicaWait.Milliseconds())
+		_ = pipe.Process(ctx, wait)
+	}
+	look := n.lookIfDue(ctx, pipe, before, b.departed)
+
+	if _, err := pipe.Exec(ctx); err != nil && (!fromServer(err) || redis.IsReadOnlyError(err)) {
+		n.distrust()
+	}
+
+	for _, call := range calls {
+		reached = max(reached, call.distribute())
+	}
+	if class != lua.Prompt {
+		n.confirm(b.ops, class, before, wait, look)
+	} else if look != nil {
+		_, _ = n.learn(look) // a failed look is repeated before the next batch
+	}
+	if r.config.Observer != nil {
+		r.notify(observe.Event{Kind: observe.BatchSent, Size: len(b.ops), Duration: time.Since(b.departed)})
+	}
+	return reached
+}
+
+// splitIntoCalls groups ops by script, or gives each a call of its own.
+func splitIntoCalls(ops []*Op, perOp bool) []scriptCall {
+	if perOp {
+		calls := make([]scriptCall, len(ops))
+		for i := range ops {
+			calls[i].ops = ops[i : i+1]
+		}
+		return calls
+	}
+
+	var calls []scriptCall
+	for len(ops) > 0 {
+		same := 1
+		for i := 1; i < len(ops); i++ {
+			if ops[i].script == ops[0].script {
+				ops[same], ops[i] = ops[i], ops[same]
+				same++
+			}
+		}
+		calls = append(calls, scriptCall{ops: ops[:same]})
+		ops = ops[same:]
+	}
+	return calls
+}
+
+// command builds the script call for ops. Its arguments are pointers, which
+// need no allocation and keep users' keys and results out of hooks' traces.
+func (r *Runner) command(ctx context.Context, ops []*Op) *redis.StringSliceCmd {
+	script := ops[0].script
+	keys := script.Keys * len(ops)
+	args := make([]any, 3, 4+keys+script.Args*len(ops))
+	args[0], args[1], args[2] = "evalsha", &script.SHA, keys
+
+	for _, op := range ops {
+		if op.withSource {
+			args[0], args[1] = "eval", &script.Source
+		}
+		for i := range script.Keys {
+			args = append(args, &op.params[i])
+		}
+	}
+	args = append(args, &r.config.Channel)
+	for _, op := range ops {
+		for i := range script.Args {
+			args = append(args, &op.params[script.Keys+i])
+		}
+	}
+	return redis.NewStringSliceCmd(ctx, args...)
+}
+
+// distribute hands out the call's replies, and returns their number if it fell short.
+func (c scriptCall) distribute() (reached int) {
+	replies, err := c.cmd.Result()
+	if err != nil {
+		// A server that refuses a script has not run it, unless it was demoted halfway.
+		unanswered := !fromServer(err) || redis.IsReadOnlyError(err)
+		for _, op := range c.ops {
+			op.err, op.unanswered = err, unanswered
+		}
+		return 0
+	}
+
+	for i, op := range c.ops {
+		if i >= len(replies) {
+			op.err, reached = errNotReached, len(replies)
+		} else if text, failed := strings.CutPrefix(replies[i], "!"); failed {
+			op.err = operationError(text)
+		} else {
+			op.reply = replies[i]
+		}
+	}
+	return reached
+}
+
+// confirm fails the operations whose change a failover could still forget, or
+// that a server granted which turns out to be unsafe.
+func (n *node) confirm(ops []*Op, class lua.Class, before *health, wait *redis.IntCmd, look *look) {
+	err := n.unconfirmed(class, before, wait, look)
+	if err == nil {
+		return
+	}
+	for _, op := range ops {
+		if op.needsReplica() {
+			op.err, op.unanswered = err, true
+		}
+	}
+}
+
+func (n *node) unconfirmed(class lua.Class, before *health, wait *redis.IntCmd, look *look) error {
+	confirmed := 0
+	if wait != nil {
+		replicas, err := wait.Result()
+		if err != nil {
+			n.distrust()
+			return err
+		}
+		confirmed = int(replicas)
+	}
+
+	after, err := before, error(nil)
+	if look != nil {
+		after, err = n.learn(look)
+	} else if wait != nil && confirmed < before.needed {
+		after, err = n.probe()
+	}
+	if err == nil {
+		err = after.refusal(class)
+	}
+	switch {
+	case err != nil:
+		return err
+	case confirmed >= max(before.needed, after.needed):
+		// Both count: after may describe the server that has replaced this one.
+		return nil
+	case after.online < n.runner.config.MinReplicas:
+		return errTooFewReplicas
+	case wait != nil && after.online >= before.needed:
+		return errReplicaLate
+	}
+	return errReplicasChange
+}
+

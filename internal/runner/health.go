@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/info"
+	"github.com/onceward/onceward/lua"
+)
+
+// A primary's last replica often vanishes because it is being promoted, and
+// whatever the old primary grants from then on is forgotten. So it carries on
+// alone only after long enough for Sentinel to announce a successor.
+const aloneAfter = 2 * time.Second
+
+// health is what one look showed of a server. It does not change.
+type health struct {
+	seen, memorySeen time.Time
+
+	replicates bool   // false on miniredis
+	id         string // changes with a promotion or a restart
+	isReplica  bool
+	online     int       // replicas
+	needed     int       // replicas that must confirm a change
+	bereaved   time.Time // when its last replica was found gone
+
+	unsafe error
+	tooFew bool // replicas, for MinReplicas
+}
+
+// refusal says why the server is not to be sent scripts of class, if it is not.
+func (h *health) refusal(class lua.Class) error {
+	switch {
+	case h.isReplica:
+		return errNotPrimary
+	case class != lua.Grant:
+		return nil
+	case h.unsafe != nil:
+		return h.unsafe
+	case h.tooFew:
+		return errTooFewReplicas
+	case h.online < h.needed:
+		return errReplicasChange
+	}
+	return nil
+}
+
+// next returns the health that l shows, given that h came before.
+func (h *health) next(l *look, config Config) (*health, error) {
+	replication, err := readInfo(l.replication)
+	if err != nil {
+		return nil, err
+	}
+	next := &health{
+		seen:       l.sent,
+		memorySeen: h.memorySeen,
+		replicates: replication != "",
+		id:         replication.Field("master_replid"),
+		isReplica:  replication.Field("role") == "slave",
+		online:     replication.OnlineReplicas(),
+		unsafe:     h.unsafe,
+	}
+
+	if next.online == 0 && next.id == h.id {
+		next.bereaved = h.bereaved
+		if h.online > 0 {
+			next.bereaved = l.sent
+		}
+	}
+	next.needed, next.tooFew = config.MinReplicas, next.online < config.MinReplicas
+	if next.online > 0 || l.sent.Sub(next.bereaved) < aloneAfter {
+		next.needed = max(next.needed, 1)
+	}
+
+	if l.memory == nil {
+		if next.id != h.id {
+			return nil, errReplicasChange // another server, whose memory has not been seen
+		}
+		return next, nil
+	}
+	memory, err := readInfo(l.memory)
+	if err != nil {
+		return nil, err
+	}
+	next.memorySeen, next.unsafe = l.sent, nil
+	if memory != "" && memory.MayEvict() && !config.AllowEviction {
+		next.unsafe = fmt.Errorf("%w: its maxmemory-policy is %q, so it may drop a record and let the action happen again; "+
+			"set maxmemory-policy to noeviction, or accept that with Config.AllowEviction",
+			ErrUnsafeServer, memory.Field("maxmemory_policy"))
+	}
+	return next, nil
+}
+
+func readInfo(cmd *redis.StringCmd) (info.Text, error) {
+	text, err := cmd.Result()
+	switch {
+	case err == nil:
+		return info.Text(text), nil
+	case strings.HasPrefix(err.Error(), "section ("):
+		return "", nil // miniredis, which neither evicts nor replicates
+	case redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown command"):
+		return "", fmt.Errorf("%w: INFO is hidden, so eviction and replicas cannot be checked; add +info to the user's ACL: %w",
+			ErrUnsafeServer, err)
+	}
+	return "", err
+}

@@ -1,0 +1,195 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/lua"
+)
+
+const (
+	maxBatchOps   = 512
+	maxBatchBytes = 256 << 10 // a larger operation travels alone
+	maxWaiting    = 1 << 16
+
+	// Two batches in flight keep both Go and a nearby Redis busy, and more would
+	// only make them smaller. When replies take longer than departureGap, as
+	// over a real network, more may leave, so that no call waits out a round trip.
+	usualSenders = 2
+	maxSenders   = 8
+	departureGap = 200 * time.Microsecond
+)
+
+// A batch is the operations that share one round trip.
+type batch struct {
+	ops      []*Op
+	bytes    int
+	departed time.Time // zero while it is queued
+	done     chan struct{}
+}
+
+// A lane is the queue for one class of script to one server. No timer runs in
+// it: a batch leaves when a call arrives or a reply returns.
+type lane struct {
+	node  *node
+	class lua.Class
+
+	mu            sync.Mutex
+	queue         []*batch
+	waiting       int // operations in queue
+	batchOps      int // below maxBatchOps while large replies cut batches short
+	senders       int
+	summoned      int // senders that have yet to take their batch
+	lastDeparture time.Time
+}
+
+// add queues op.
+func (l *lane) add(op *Op) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.addLocked(op)
+}
+
+// summon reports whether another batch may leave now. If so, the caller must
+// see that sendNext is called.
+func (l *lane) summon() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.summonLocked()
+}
+
+func (l *lane) addAndSummon(op *Op) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.addLocked(op)
+	return l.summonLocked()
+}
+
+func (l *lane) addLocked(op *Op) {
+	if l.waiting >= maxWaiting {
+		op.err = errOverloaded
+		return
+	}
+	size := op.size()
+	var last *batch
+	if len(l.queue) > 0 {
+		last = l.queue[len(l.queue)-1]
+	}
+	if last == nil || len(last.ops) >= l.batchOps || last.bytes+size > maxBatchBytes {
+		last = &batch{done: make(chan struct{})}
+		l.queue = append(l.queue, last)
+	}
+	last.ops = append(last.ops, op)
+	last.bytes += size
+	op.batch = last
+	l.waiting++
+}
+
+func (l *lane) summonLocked() bool {
+	if l.summoned >= len(l.queue) || l.senders >= maxSenders {
+		return false
+	}
+	if l.senders >= usualSenders && len(l.queue) == 1 && time.Since(l.lastDeparture) < departureGap {
+		return false
+	}
+	l.senders++
+	l.summoned++
+	return true
+}
+
+// sendNext sends the oldest batch, and reports whether the caller is summoned again.
+func (l *lane) sendNext() bool {
+	// Looking at the server first means that, while it is away, no operation is
+	// sent, and so none has to be undone.
+	seen, err := l.node.vet(l.class)
+
+	l.mu.Lock()
+	l.summoned--
+	taken := l.takeLocked(err != nil)
+	l.mu.Unlock()
+
+	reached := 0
+	for _, b := range taken {
+		if err != nil {
+			fail(b.ops, err)
+		} else {
+			reached = l.node.exchange(b, l.class, seen)
+		}
+		close(b.done)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if reached > 0 {
+		l.batchOps = reached
+	} else {
+		l.batchOps = min(l.batchOps+l.batchOps/8+1, maxBatchOps)
+	}
+	l.senders--
+	return l.summonLocked()
+}
+
+// takeLocked removes the oldest batch from the queue, or all of them.
+func (l *lane) takeLocked(all bool) []*batch {
+	n := len(l.queue)
+	if !all {
+		n = min(n, 1)
+	}
+	taken := l.queue[:n:n]
+	if l.queue = l.queue[n:]; len(l.queue) == 0 {
+		l.queue = nil // or the array would keep the last batch's results alive
+	}
+	l.lastDeparture = time.Now()
+	for _, b := range taken {
+		b.departed = l.lastDeparture
+		l.waiting -= len(b.ops)
+	}
+	return taken
+}
+
+// withdraw takes op out of the queue, unless it has left.
+func (l *lane) withdraw(op *Op) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := op.batch
+	if !b.departed.IsZero() {
+		return false
+	}
+	b.ops = slices.DeleteFunc(b.ops, func(other *Op) bool { return other == op })
+	b.bytes -= op.size()
+	l.waiting--
+	if len(b.ops) == 0 {
+		l.queue = slices.DeleteFunc(l.queue, func(other *batch) bool { return other == b })
+	}
+	return true
+}
+
+// await waits for the end of op's batch, and reports false if ctx ends first.
+func (op *Op) await(ctx context.Context) bool {
+	if op.batch == nil {
+		return ctx.Err() == nil
+	}
+	select {
+	case <-op.batch.done:
+		op.unsettled = op.unsettled || op.unanswered
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// abandon gives up on op. Its sender may still write to it, so it is never read again.
+func (op *Op) abandon() {
+	if op.batch != nil && !op.lane.withdraw(op) {
+		op.unsettled = true
+	}
+	op.batch = nil
+}
+
+func fail(ops []*Op, err error) {
+	for _, op := range ops {
+		op.err = err
+	}
+}

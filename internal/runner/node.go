@@ -1,0 +1,147 @@
+package runner
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/lua"
+	"github.com/onceward/onceward/observe"
+)
+
+const (
+	lookEvery = time.Second
+	// A replica can join a lone primary at any moment, and grants must wait for
+	// it from then on.
+	lookEveryWhenAlone = 20 * time.Millisecond
+)
+
+// server is a *redis.Client, or a type that embeds one.
+type server interface {
+	redis.UniversalClient
+	Options() *redis.Options
+}
+
+// A node is one primary. Behind Sentinel it is whichever server is the primary now.
+type node struct {
+	runner      *Runner
+	client      server
+	replicaWait time.Duration
+	lanes       [lua.Classes]lane
+
+	health  atomic.Pointer[health]
+	trusted atomic.Bool // false until the first look, and after any sign of a failover
+
+	mu        sync.Mutex // serialises learn
+	announced observe.EventKind
+}
+
+func newNode(r *Runner, client server) *node {
+	n := &node{runner: r, client: client, replicaWait: r.config.ReplicaWait}
+	if limit := client.Options().ReadTimeout; limit > 0 {
+		// A WAIT that outlasted the read would look like a dead server. WAIT 0 never ends.
+		n.replicaWait = max(min(n.replicaWait, limit/2), time.Millisecond)
+	}
+	for class := range n.lanes {
+		l := &n.lanes[class]
+		l.node, l.class, l.batchOps = n, lua.Class(class), maxBatchOps
+	}
+	n.health.Store(&health{})
+	return n
+}
+
+func (n *node) distrust() { n.trusted.Store(false) }
+
+// vet returns the server's health, and an error if it is not to be sent class.
+// A server in good standing costs no round trip: looks ride along with batches.
+func (n *node) vet(class lua.Class) (*health, error) {
+	trusted, h := n.trusted.Load(), n.health.Load()
+	if !trusted || (h.refusal(class) != nil && time.Since(h.seen) > lookEveryWhenAlone) {
+		var err error
+		if h, err = n.probe(); err != nil {
+			return nil, err
+		}
+	}
+	return h, h.refusal(class)
+}
+
+// A look is the INFO commands in one pipeline.
+type look struct {
+	sent        time.Time
+	replication *redis.StringCmd
+	memory      *redis.StringCmd // nil when the last is recent
+}
+
+// infoSentOnce keeps go-redis's retries from multiplying the Runner's.
+type infoSentOnce struct{ *redis.StringCmd }
+
+func (infoSentOnce) NoRetry() bool { return true }
+
+func newLook(ctx context.Context, pipe redis.Pipeliner, now time.Time, withMemory bool) *look {
+	// Redis 6.2 takes one section at a time.
+	l := &look{sent: now, replication: redis.NewStringCmd(ctx, "info", "replication")}
+	_ = pipe.Process(ctx, infoSentOnce{l.replication}) // only queues it
+	if withMemory {
+		l.memory = pipe.Info(ctx, "memory")
+	}
+	return l
+}
+
+func (n *node) lookIfDue(ctx context.Context, pipe redis.Pipeliner, h *health, now time.Time) *look {
+	memoryDue := now.Sub(h.memorySeen) > lookEvery
+	if memoryDue || (h.replicates && h.online < max(h.needed, 1) && now.Sub(h.seen) > lookEveryWhenAlone) {
+		return newLook(ctx, pipe, now, memoryDue)
+	}
+	return nil
+}
+
+// probe looks at the server in a round trip of its own.
+func (n *node) probe() (*health, error) {
+	ctx := n.runner.life
+	pipe := n.client.Pipeline()
+	l := newLook(ctx, pipe, time.Now(), true)
+	_, _ = pipe.Exec(ctx) // each command has its error
+	return n.learn(l)
+}
+
+// learn returns what l saw, and keeps it unless a later look has been kept.
+func (n *node) learn(l *look) (*health, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+
+	old := n.health.Load()
+	h, err := old.next(l, n.runner.config)
+	if err != nil {
+		n.distrust()
+		return nil, err
+	}
+	if !l.sent.Before(old.seen) {
+		n.health.Store(h)
+		n.trusted.Store(true)
+		n.announce(h)
+	}
+	return h, nil
+}
+
+// announce tells of a primary that starts or stops granting without a replica.
+func (n *node) announce(h *health) {
+	kind := observe.ReplicaOnline
+	if h.needed == 0 {
+		kind = observe.PrimaryAlone
+	}
+	if !h.replicates || h.refusal(lua.Grant) != nil || kind == n.announced {
+		return
+	}
+
+	n.runner.notify(observe.Event{Kind: kind})
+	log := n.runner.config.Logger.With("server", n.client.Options().Addr)
+	if kind == observe.PrimaryAlone {
+		log.Warn("onceward: this Redis has no replica online; if it loses its data, actions can happen again")
+	} else if n.announced != "" {
+		log.Info("onceward: this Redis has a replica online, and grants wait for it")
+	}
+	n.announced = kind
+}

@@ -1,0 +1,62 @@
+package runner
+
+import (
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/lua"
+)
+
+// An Op is one use of a script. It must be safe to send twice, and belongs to
+// one goroutine.
+type Op struct {
+	script *lua.Script
+	params []string // keys, then arguments
+	inline [5]string
+
+	// Set by the caller before each send.
+	redirect   *node
+	asking     bool
+	withSource bool
+	lane       *lane
+	batch      *batch
+
+	// Set by the sender, and read once the batch is done.
+	reply      string
+	err        error
+	unanswered bool
+
+	unsettled bool
+}
+
+// NewOp returns an operation on the script's keys, followed by its arguments.
+func NewOp(script *lua.Script, params ...string) *Op {
+	op := &Op{script: script}
+	op.params = append(op.inline[:0], params...)
+	return op
+}
+
+// Reply is the script's answer, once the call has succeeded.
+func (op *Op) Reply() string { return op.reply }
+
+// SentAt is when the answered send left. A lease counts from then.
+func (op *Op) SentAt() time.Time { return op.batch.departed }
+
+// Unsettled reports whether a send of op may have taken effect unconfirmed, or
+// may still be on the wire. Unless the caller got what it asked for and keeps
+// it, the caller must then undo op with [Runner.Insist].
+func (op *Op) Unsettled() bool { return op.unsettled }
+
+func (op *Op) key() string { return op.params[0] }
+
+func (op *Op) size() (bytes int) {
+	for _, param := range op.params {
+		bytes += len(param)
+	}
+	return bytes
+}
+
+// needsReplica reports whether op made a change that a failover must not forget.
+func (op *Op) needsReplica() bool {
+	return op.err == nil && op.script.Class != lua.Prompt && strings.HasPrefix(op.reply, "+")
+}

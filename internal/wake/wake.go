@@ -1,0 +1,175 @@
+// Package wake tells waiters when to look at Redis again.
+//
+// A Client has one subscriber connection, opened for its first waiter, on two
+// channels: one that all Clients share, and its own inbox. A message is a topic.
+// So waiting on a name costs no command, and leaves no subscription behind.
+package wake
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// A message can be lost, so even a subscribed waiter looks again now and then.
+	subscribedPoll = time.Second
+	firstPoll      = 2 * time.Millisecond
+	longestPoll    = 50 * time.Millisecond
+
+	pingAfter        = 3 * time.Second
+	resubscribeAfter = 100 * time.Millisecond
+	deniedRetryAfter = 30 * time.Second
+
+	// InboxLen is the length of [Hub.Inbox].
+	InboxLen = 12
+)
+
+// A Hub is safe for concurrent use.
+type Hub struct {
+	life    context.Context
+	rdb     redis.UniversalClient
+	channel string
+	inbox   string
+
+	start      sync.Once
+	subscribed atomic.Bool
+
+	mu        sync.Mutex
+	listeners map[string][]*Listener
+}
+
+// New returns a Hub that lasts until life ends. It does no I/O.
+func New(life context.Context, rdb redis.UniversalClient, channel string) *Hub {
+	return &Hub{life: life, rdb: rdb, channel: channel, inbox: rand.Text()[:InboxLen], listeners: make(map[string][]*Listener)}
+}
+
+// Inbox is the name by which a script wakes this Client alone.
+func (h *Hub) Inbox() string { return h.inbox }
+
+// A Listener belongs to one goroutine.
+type Listener struct {
+	hub   *Hub
+	topic string
+	woken chan struct{}
+	poll  time.Duration
+}
+
+// Listen starts to listen for topic. Call it before the look that decides to
+// wait, and no wake-up is missed.
+func (h *Hub) Listen(topic string) *Listener {
+	h.start.Do(func() { go h.keepSubscribed() })
+	l := &Listener{hub: h, topic: topic, woken: make(chan struct{}, 1)}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.listeners[topic] = append(h.listeners[topic], l)
+	return l
+}
+
+// Wait returns when it is worth looking again, after atMost at the latest. Its
+// only error is ctx's.
+func (l *Listener) Wait(ctx context.Context, atMost time.Duration) error {
+	poll := subscribedPoll
+	if !l.hub.subscribed.Load() {
+		l.poll = min(max(2*l.poll, firstPoll), longestPoll)
+		poll = l.poll
+	}
+	select {
+	case <-l.woken:
+	case <-time.After(min(atMost, poll)):
+	case <-l.hub.life.Done():
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// Close stops listening.
+func (l *Listener) Close() {
+	h := l.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.listeners[l.topic] = slices.DeleteFunc(h.listeners[l.topic], func(other *Listener) bool { return other == l })
+	if len(h.listeners[l.topic]) == 0 {
+		delete(h.listeners, l.topic)
+	}
+}
+
+// Wake wakes this Client's listeners for topic.
+func (h *Hub) Wake(topic string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	wakeEach(h.listeners[topic])
+}
+
+// setSubscribed wakes everybody at a change: they may have missed a message, or
+// be asleep for longer than suits polling.
+func (h *Hub) setSubscribed(subscribed bool) {
+	if h.subscribed.Swap(subscribed) == subscribed {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, listeners := range h.listeners {
+		wakeEach(listeners)
+	}
+}
+
+func wakeEach(listeners []*Listener) {
+	for _, l := range listeners {
+		select {
+		case l.woken <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (h *Hub) keepSubscribed() {
+	for h.life.Err() == nil {
+		err := h.receive()
+		h.setSubscribed(false)
+
+		pause := resubscribeAfter
+		if _, denied := errors.AsType[redis.Error](err); denied && !redis.IsLoadingError(err) {
+			pause = deniedRetryAfter
+		}
+		select {
+		case <-time.After(pause):
+		case <-h.life.Done():
+		}
+	}
+}
+
+// receive subscribes, and passes messages on until the connection fails.
+// PubSub.Channel would hide that, and with it the need to poll.
+func (h *Hub) receive() error {
+	sub := h.rdb.Subscribe(h.life, h.channel, h.channel+h.inbox)
+	hangUp := func() { _ = sub.Close() } // the connection is of no more use either way
+	defer hangUp()
+	defer context.AfterFunc(h.life, hangUp)()
+
+	for pinged := false; ; {
+		message, err := sub.ReceiveTimeout(h.life, pingAfter)
+		if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() && !pinged {
+			err, pinged = sub.Ping(h.life), true
+		} else {
+			pinged = false
+		}
+		if err != nil {
+			return err
+		}
+
+		switch message := message.(type) {
+		case *redis.Subscription:
+			h.setSubscribed(message.Count == 2)
+		case *redis.Message:
+			h.Wake(message.Payload)
+		}
+	}
+}

@@ -1,0 +1,22 @@
+-- A guard is "ow1g", the attempt that holds it (12 bytes), and marks.
+
+local TAG, NOBODY = 'ow1g', '------------'
+
+-- read returns a guard's holder and marks.
+local function read(key)
+  local value = call('GET', key)
+  if not value then return NOBODY, '' end
+  if sub(value, 1, 4) ~= TAG or #value < 16 then error('FOREIGN') end
+  return sub(value, 5, 16), sub(value, 17)
+end
+
+-- write stores a guard. A held one keeps its expiry.
+local function write(key, holder, marks)
+  if holder == NOBODY then
+    call('SET', key, TAG .. holder .. marks, 'PX', MARK_TTL)
+  else
+    call('SET', key, TAG .. holder .. marks, 'KEEPTTL')
+  end
+  return '+'
+end
+

@@ -1,0 +1,79 @@
+// Package lua holds every script that Onceward runs in Redis. It is public so
+// that the scripts can be read and preloaded; its API may change in any release.
+//
+// An operation's file defines one function, op, which takes its keys and then
+// its arguments, and returns a string. A reply that starts with "+" reports a
+// change that counts only once a replica has it. batch.lua calls op for each
+// operation of a batch, so one text serves a batch of one and of hundreds.
+package lua
+
+import (
+	"crypto/sha1" //nolint:gosec // Redis names scripts by their SHA-1.
+	"embed"
+	"encoding/hex"
+	"fmt"
+	"strings"
+)
+
+//go:embed *.lua
+var files embed.FS
+
+// A Class says what a script's operations may wait for. Each class has its own
+// queue, so that none waits behind another's stalled batch.
+type Class int
+
+const (
+	// Grant hands something out. It waits for a replica, and an unsafe server
+	// is never asked.
+	Grant Class = iota
+	// Upkeep changes what was granted. It waits for a replica.
+	Upkeep
+	// Prompt reads, or makes a change that a failover may safely forget.
+	Prompt
+
+	// Classes is the number of classes.
+	Classes = iota
+)
+
+// A Script is one operation, wrapped in the loop that runs a batch of them.
+type Script struct {
+	Name       string
+	Class      Class
+	Keys, Args int // of one operation
+	Source     string
+	SHA        string
+}
+
+// load joins the prelude, the named libraries, the operation and the loop.
+func load(name string, class Class, keys, args int, libraries ...string) *Script {
+	source := read("prelude")
+	for _, library := range libraries {
+		source += read(library)
+	}
+
+	// Spelling the parameters out is faster than unpack, which could not join
+	// KEYS and ARGV in any case.
+	var params []string
+	for i := range keys {
+		params = append(params, fmt.Sprintf("KEYS[k + %d]", i))
+	}
+	for i := range args {
+		params = append(params, fmt.Sprintf("ARGV[a + %d]", i))
+	}
+	source += read(name) + strings.NewReplacer(
+		"KEY_COUNT", fmt.Sprint(keys),
+		"ARG_COUNT", fmt.Sprint(args),
+		"PARAMS", strings.Join(params, ", "),
+	).Replace(read("batch"))
+
+	sum := sha1.Sum([]byte(source)) //nolint:gosec // See the import.
+	return &Script{Name: name, Class: class, Keys: keys, Args: args, Source: source, SHA: hex.EncodeToString(sum[:])}
+}
+
+func read(name string) string {
+	text, err := files.ReadFile(name + ".lua")
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}

@@ -1,0 +1,54 @@
+-- Claims a record with a lease of lease ms, in a key that lives ttl ms. head is
+-- the tag to store (running, or consumed), the attempt and the input. flags:
+--   t        only an issued token can be claimed
+--   w        the caller will wait, and wants to be woken
+--   digits   take over an unknown run once it has been unknown for so many ms
+-- Replies:
+--   "+"      claimed
+--   "+" 13 digits   taken over from an unknown run that began then
+--   "-"      no such token
+--   "x"      this attempt is over; try with a new one
+--   a done record, whole; or any other as describe has it
+local function op(key, head, lease, ttl, flags)
+  local value = call('GET', key)
+  if not value then
+    if sub(flags, 1, 1) == 't' then return '-' end
+    call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'PX', ttl)
+    return '+'
+  end
+  local tag = sub(value, 1, 4)
+  if tag == 'ow1d' then return value end
+  if tag == 'ow1i' and #value == 17 then
+    call('SET', key, head .. after('0') .. after(lease) .. sub(value, 5) .. NO_PRIOR, 'PX', ttl)
+    return '+'
+  end
+
+  local r = parse(value)
+  local state, attempt, input = sub(head, 4, 4), sub(head, 5, 16), sub(head, 17)
+  if marked(r.marks, attempt) then return 'x' end
+
+  local settle = string.match(flags, '%d+')
+  if r.state == 'f' and sub(flags, 1, 1) == 't' then
+    return '-'
+  elseif not r.attempt then
+    r.state, r.began, r.prior = state, after('0'), NO_PRIOR
+  elseif r.attempt == attempt then
+    -- A resend. It writes again, because WAIT covers only its own connection.
+    if r.state == 'u' then return 'x' end
+  elseif settle and in_doubt(r) and r.input == input and (r.ends + settle) * 1000 <= now() then
+    -- Only a first run may get its record back. One that took over would have
+    -- lost its own prior, and its release would free a key that is in doubt.
+    local heir = r.prior == NO_PRIOR and r.attempt or '------------'
+    r.state, r.prior, r.marks = state, heir .. r.ends, mark(r.marks, r.attempt)
+  else
+    if r.state == 'r' and string.find(flags, 'w') then
+      r.state = 'w'
+      write(key, r)
+    end
+    return describe(r)
+  end
+
+  r.attempt, r.input, r.ends = attempt, input, after(lease)
+  write(key, r, ttl)
+  return r.prior == NO_PRIOR and '+' or '+' .. r.began
+end

@@ -1,0 +1,14 @@
+-- Reads a record up to byte last ("-1" for all of it). Replies with the ms that
+-- its key has left, a space, and then "f", "i", or what a refused claim gets.
+-- A foreign value is "?" and no error, so that a scan goes on past it.
+local function op(key, last)
+  local ttl = call('PTTL', key)
+  if ttl == -2 then return '0 f' end
+  if call('TYPE', key).ok ~= 'string' then return '?' end
+
+  local value = call('GETRANGE', key, '0', last)
+  local ours, r = pcall(parse, value)
+  if not ours then return '?' end
+  if r.state ~= 'd' then value = r.attempt and describe(r) or r.state end
+  return digits(ttl) .. ' ' .. value
+end
