@@ -1,0 +1,71 @@
+package onceward
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/runner"
+)
+
+// A Client is a connection to the Redis that a service's instances share. Make
+// one and use it everywhere: concurrent calls share round trips.
+type Client engine.Handle
+
+// New returns a Client on one server, Sentinel or a Cluster. It does no I/O.
+func New(rdb redis.UniversalClient, config Config) (*Client, error) {
+	if v := reflect.ValueOf(rdb); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
+		return nil, call.Invalid("the Redis client is nil")
+	}
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+
+	e, err := engine.New(rdb, keys.Namer(config.Prefix), engine.Settings{
+		Lease:       config.Lease,
+		Retention:   config.Retention,
+		KeepUnknown: config.KeepUnknown,
+		Wait:        config.Wait,
+		LongestRun:  config.LongestRun,
+		SettleDelay: config.SettleDelay,
+		Logger:      config.Logger,
+		Observer:    config.Observer,
+	}, runner.Config{
+		MinReplicas:   config.MinReplicas,
+		ReplicaWait:   config.ReplicaWait,
+		AllowEviction: config.AllowEviction,
+		BehindProxy:   config.BehindProxy,
+	})
+	if err != nil {
+		return nil, call.Invalid("%w", err)
+	}
+	return (*Client)(e.Handle()), nil
+}
+
+func (c *Client) engine() *engine.Engine { return (*engine.Handle)(c).Engine() }
+
+// Check reports whether every primary answers and is safe to rely on. Calls
+// make the same checks themselves; this one finds a problem at start-up.
+func (c *Client) Check(ctx context.Context) error {
+	return c.engine().Runner.Check(ctx)
+}
+
+// Shutdown closes the Client without cutting work off. It refuses new calls,
+// except those made with the context of a run or a lock, and waits until runs
+// have ended, their results are saved, and locks are released. If ctx ends
+// first, it closes at once and returns ctx's error.
+func (c *Client) Shutdown(ctx context.Context) error {
+	return c.engine().Shutdown(ctx)
+}
+
+// Close closes the Client, and leaves the Redis client open. Results that are
+// being saved in the background get a quarter of a second; runs that have not
+// ended become unknown. It always returns nil.
+func (c *Client) Close() error {
+	c.engine().Close()
+	return nil
+}

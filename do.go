@@ -1,0 +1,185 @@
+package onceward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/result"
+	"github.com/onceward/onceward/observe"
+)
+
+// Do runs fn once for key, and gives every later call the first answer. A call
+// that arrives while fn is running waits for it.
+//
+// How fn ends decides what a retry gets:
+//
+//	a value                      that value
+//	a Final error                the same *FinalError
+//	a NotDone error              a new run
+//	any other error, or a panic  ErrUnknownOutcome, since the effect may have happened
+//
+// fn's context has ctx's values but not its cancellation, so a caller that hangs
+// up does not leave the work half done. It ends when the lease is lost or the
+// longest run is over. Once fn has succeeded its caller gets the value, even if
+// Redis is away; the result is then saved in the background.
+//
+// Results are stored as JSON of up to 4 MiB, unless [WithCodec] is given. A type
+// that JSON could change is refused before fn runs.
+func Do[T any](ctx context.Context, c *Client, key Key, fn func(context.Context) (T, error), options ...Option) (zero T, _ error) {
+	e, operation := c.engine(), observe.Do
+	if e != nil && e.Records == keys.Token {
+		operation = observe.TokenDo
+	}
+	ctx, current, err := e.Begin(ctx, operation)
+	if err != nil {
+		return zero, err
+	}
+	j := job[T]{engine: e, current: current, key: key, fn: fn}
+	defer j.current.End()
+	if err := j.prepare(options); err != nil {
+		return zero, err
+	}
+
+	run, seen, err := j.claim(ctx)
+	switch {
+	case err != nil:
+		return zero, j.fail(err)
+	case run != nil:
+		return j.perform(ctx, run)
+	}
+	return j.answer(seen)
+}
+
+// A job is one call of Do.
+type job[T any] struct {
+	engine  *engine.Engine
+	current engine.Call
+	key     Key
+	fn      func(context.Context) (T, error)
+
+	options   call.Options
+	codec     result.Codec[T]
+	reconcile func(context.Context, UnknownRun) (T, error)
+}
+
+// prepare checks everything that can be checked before fn runs.
+func (j *job[T]) prepare(options []Option) (err error) {
+	if j.fn == nil {
+		return call.Invalid("the function is nil")
+	}
+	if err := j.key.check(); err != nil {
+		return err
+	}
+	if j.options, err = call.Apply(options); err != nil {
+		return err
+	}
+	j.options.Retention = cmp.Or(j.options.Retention, j.engine.Retention)
+
+	if hook := j.options.Reconcile; hook != nil {
+		j.reconcile, _ = hook.(func(context.Context, UnknownRun) (T, error))
+		if j.reconcile == nil {
+			return call.Invalid("WithReconcile's hook does not return %v", reflect.TypeFor[T]())
+		}
+		if j.options.Rerun {
+			return call.Invalid("WithReconcile and WithRerun exclude each other")
+		}
+	}
+	j.codec, err = result.CodecFor[T](j.options.Codec)
+	return err
+}
+
+// claim returns the run if it is this call's to make, and else the record, once
+// it is no longer running or the wait is over.
+func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
+	e := j.engine
+	request := record.Request{
+		Key:      e.Keys.Key(e.Records, j.key.Scope, j.key.ID),
+		Input:    j.options.Input,
+		Lease:    e.Lease,
+		Keep:     max(e.KeepUnknown, j.options.Retention),
+		Token:    e.Records == keys.Token,
+		TakeOver: j.options.Rerun || j.reconcile != nil,
+	}
+	if j.reconcile != nil {
+		request.Settle = e.SettleDelay
+	}
+	worthWaiting := func(seen record.Seen) bool { return seen.State == record.Running && seen.Input == request.Input }
+
+	run, seen, err := record.Claim(ctx, e.Runner, request)
+	wait := *cmp.Or(j.options.Wait, &e.Wait)
+	if !worthWaiting(seen) || wait == 0 {
+		return run, seen, err
+	}
+
+	// Only a duplicate pays for listening, and it must look again once it does.
+	deadline := time.Now().Add(wait)
+	listener := e.Wake.Listen(request.Key)
+	defer listener.Close()
+	request.Wake = true
+	for {
+		run, seen, err = record.Claim(ctx, e.Runner, request)
+		left := time.Until(deadline)
+		if worthWaiting(seen) && left > 0 {
+			if err = listener.Wait(ctx, min(left, time.Millisecond-seen.Lapsed)); err == nil {
+				continue
+			}
+		}
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("%w: %w", ErrInProgress, ctx.Err())
+		}
+		return run, seen, err
+	}
+}
+
+// answer is what a call gets from a record that it could not claim.
+func (j *job[T]) answer(seen record.Seen) (zero T, _ error) {
+	switch {
+	case seen.State == record.Consumed:
+		return zero, j.fail(record.ErrTokenUsed)
+	case seen.Input != j.options.Input:
+		return zero, j.fail(ErrMismatch)
+	case seen.State == record.Running:
+		return zero, j.fail(ErrInProgress)
+	case seen.State != record.Done:
+		return zero, j.fail(ErrUnknownOutcome)
+	}
+
+	j.options.MarkReplayed()
+	j.current.Outcome = observe.Replayed
+	value, err := result.Replay(j.codec, seen.Outcome)
+	if errors.Is(err, ErrResultLost) {
+		j.current.Outcome = observe.ResultLost
+	}
+	return value, err
+}
+
+var failures = []struct {
+	err     error
+	outcome observe.Outcome
+}{
+	{ErrInProgress, observe.InProgress},
+	{ErrMismatch, observe.Mismatch},
+	{ErrUnknownOutcome, observe.Unknown},
+	{ErrUnavailable, observe.Unavailable},
+	{record.ErrTokenUsed, observe.Refused},
+	{record.ErrTokenInvalid, observe.Refused},
+}
+
+// fail notes why the function did not run, and returns err.
+func (j *job[T]) fail(err error) error {
+	for _, failure := range failures {
+		if errors.Is(err, failure.err) {
+			j.current.Outcome = failure.outcome
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+package onceward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/lua"
+	"github.com/onceward/onceward/observe"
+)
+
+const (
+	guardTag     = "ow1g" // as lua/guard.lua has it
+	maxGuardKeys = 10_000
+)
+
+// First reports true for one call with key, and false for every other until ttl
+// has passed. It is SETNX, made safe against lost replies and failovers.
+//
+// An error is neither yes nor no: do not act, and try again. What the call may
+// have claimed is given back, though until then another instance can hear false.
+// Where that matters, or the action can fail halfway, use [Do].
+func (c *Client) First(ctx context.Context, key Key, ttl time.Duration) (bool, error) {
+	e := c.engine()
+	ctx, current, err := e.Begin(ctx, observe.First)
+	if err != nil {
+		return false, err
+	}
+	defer current.End()
+	if err := errors.Join(key.check(), call.CheckDuration("the ttl", ttl)); err != nil {
+		return false, err
+	}
+
+	claim := c.newGuardClaim(key, call.Millis(ttl))
+	_, err = e.Runner.Do(ctx, claim.op)
+	first := claim.settle(e.Runner, ttl, err)
+	return first, current.Conclude(first, err)
+}
+
+// FirstEach is [Client.First] for up to 10,000 keys, sent together. Of equal keys
+// the earliest is first. After an error, none is claimed.
+func (c *Client) FirstEach(ctx context.Context, each []Key, ttl time.Duration) ([]bool, error) {
+	e := c.engine()
+	ctx, current, err := e.Begin(ctx, observe.FirstEach)
+	if err != nil {
+		return nil, err
+	}
+	defer current.End()
+	if len(each) > maxGuardKeys {
+		return nil, call.Invalid("FirstEach was given %d keys, and the limit is %d", len(each), maxGuardKeys)
+	}
+	if err := call.CheckDuration("the ttl", ttl); err != nil {
+		return nil, err
+	}
+
+	claims, ops := make([]guardClaim, len(each)), make([]*runner.Op, 0, len(each))
+	seen, millis := make(map[Key]bool, len(each)), call.Millis(ttl)
+	for i, key := range each {
+		if err := key.check(); err != nil {
+			return nil, fmt.Errorf("%w (at index %d)", err, i)
+		}
+		if !seen[key] {
+			seen[key] = true
+			claims[i] = c.newGuardClaim(key, millis)
+			ops = append(ops, claims[i].op)
+		}
+	}
+
+	err = current.Conclude(true, e.Runner.DoAll(ctx, ops))
+	first := make([]bool, len(each))
+	for i, claim := range claims {
+		first[i] = claim.op != nil && claim.settle(e.Runner, ttl, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return first, nil
+}
+
+// Forget undoes [Client.First], so that the next call with key is first again.
+// After an error it may or may not have done so.
+func (c *Client) Forget(ctx context.Context, key Key) error {
+	e := c.engine()
+	ctx, current, err := e.Begin(ctx, observe.Forget)
+	if err != nil {
+		return err
+	}
+	defer current.End()
+	if err := key.check(); err != nil {
+		return err
+	}
+
+	attempt := call.NewAttempt()
+	_, err = e.Runner.Do(ctx, runner.NewOp(lua.GuardForget, c.guardKey(key), string(attempt[:])))
+	return current.Conclude(true, err)
+}
+
+func (c *Client) guardKey(key Key) string {
+	return c.engine().Keys.Key(keys.Guard, key.Scope, key.ID)
+}
+
+// A guardClaim is one attempt on one guard.
+type guardClaim struct {
+	op         *runner.Op
+	key, value string
+}
+
+func (c *Client) newGuardClaim(key Key, ttl string) guardClaim {
+	attempt := call.NewAttempt()
+	claim := guardClaim{key: c.guardKey(key), value: guardTag + string(attempt[:])}
+	claim.op = runner.NewOp(lua.GuardClaim, claim.key, claim.value, ttl)
+	return claim
+}
+
+// settle reports whether the claim, which ended with err, was first. If it was
+// not, whatever it may have taken is given back.
+func (claim guardClaim) settle(r *runner.Runner, ttl time.Duration, err error) bool {
+	if err == nil && claim.op.Reply() != "-" {
+		return true
+	}
+	if claim.op.Unsettled() {
+		r.Insist(runner.NewOp(lua.GuardGiveBack, claim.key, claim.value[len(guardTag):]), max(ttl, time.Minute))
+	}
+	return false
+}

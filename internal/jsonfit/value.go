@@ -1,0 +1,58 @@
+package jsonfit
+
+import (
+	"errors"
+	"reflect"
+	"unicode/utf8"
+)
+
+// ErrNotText is the error for a string that JSON would change.
+var ErrNotText = errors.New("it holds a string that is not UTF-8, which JSON would change; use []byte")
+
+// Value returns an error if JSON would write less than all of value. It must
+// have been marshalled without error first, which rules out cycles.
+func Value(value any) error {
+	return visitValue(reflect.ValueOf(&value).Elem())
+}
+
+func visitValue(v reflect.Value) error {
+	if v.Kind() == reflect.Interface && !v.IsNil() {
+		v = v.Elem()
+		if err := (check{t: v.Type()}).cached(); err != nil {
+			return err
+		}
+	}
+	if encodesItself(v.Type()) {
+		return nil
+	}
+
+	switch v.Kind() { //nolint:exhaustive // The rest hold no strings.
+	case reflect.String:
+		if !utf8.ValidString(v.String()) {
+			return ErrNotText
+		}
+	case reflect.Pointer:
+		if !v.IsNil() {
+			return visitValue(v.Elem())
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if skipped(field) {
+				continue
+			}
+			if err := visitValue(value); err != nil {
+				return err
+			}
+		}
+	case reflect.Slice, reflect.Array, reflect.Map:
+		if v.Kind() != reflect.Map && v.Type().Elem().Kind() == reflect.Uint8 {
+			return nil
+		}
+		for key, element := range v.Seq2() {
+			if err := errors.Join(visitValue(key), visitValue(element)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

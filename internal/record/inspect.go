@@ -1,0 +1,42 @@
+package record
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/lua"
+)
+
+// StatusOp reads a record, with or without all of its outcome. Give its reply to ParseStatus.
+func StatusOp(key string, whole bool) *runner.Op {
+	if whole {
+		return runner.NewOp(lua.RecordStatus, key, "-1")
+	}
+	return runner.NewOp(lua.RecordStatus, key, "95") // every field before the marks
+}
+
+// ParseStatus returns the record, and how long its key has left.
+func ParseStatus(reply string) (Seen, time.Duration, error) {
+	digits, rest, _ := strings.Cut(reply, " ")
+	ms, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		return Seen{}, 0, runner.ErrForeignValue
+	}
+	seen, err := parseSeen(rest)
+	if seen.State == Absent {
+		ms = 0 // it lives for its marks alone
+	}
+	return seen, time.Duration(ms) * time.Millisecond, err
+}
+
+// Resolve settles an unknown run: as done with a stored outcome, or as never run
+// if that is empty. It reports false if the record is not unknown.
+func Resolve(ctx context.Context, r *runner.Runner, key, outcome string, retention time.Duration) (bool, error) {
+	attempt := call.NewAttempt()
+	reply, err := r.Do(ctx, runner.NewOp(lua.RecordResolve, key, string(attempt[:]), outcome, call.Millis(retention)))
+	return reply == "+", err
+}

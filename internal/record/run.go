@@ -1,0 +1,83 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/internal/result"
+	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/lua"
+)
+
+// A Run is a claimed record. It ends with one of Finish, Doubt and Release,
+// each of which goes on in the background if it returns an error.
+type Run struct {
+	SafeUntil time.Time // the end of the first lease
+	TookOver  time.Time // when the unknown run that it took over began, if it did
+
+	runner      *runner.Runner
+	key, head   string
+	lease, keep time.Duration
+}
+
+// ErrSuperseded means that the run was taken over or resolved before it ended.
+var ErrSuperseded = errors.New("the run was taken over or resolved before it ended")
+
+func (run Run) granted(claim *runner.Op) *Run {
+	run.SafeUntil = lease.SafeUntil(claim.SentAt(), run.lease)
+	if began := claim.Reply()[1:]; began != "" {
+		run.TookOver, _ = parseTime(began) // it is a takeover whatever the digits say
+	}
+	return &run
+}
+
+func (run *Run) attempt() string { return run.head[len(doneTag):inputAt] }
+func (run *Run) ttl() string     { return call.Millis(run.lease + run.keep) }
+
+// Renew extends the lease, as a lease.Holder does.
+func (run *Run) Renew(ctx context.Context) (time.Time, error) {
+	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), call.Millis(run.lease), run.ttl())
+	switch reply, err := run.runner.Do(ctx, op); {
+	case reply == "-" || errors.Is(err, runner.ErrClosed):
+		return time.Time{}, lease.ErrGone
+	case err != nil:
+		return time.Time{}, err
+	}
+	return lease.SafeUntil(op.SentAt(), run.lease), nil
+}
+
+// Finish stores the outcome, to be replayed for retention.
+func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention time.Duration) error {
+	done := doneTag + run.head[len(doneTag):] + string(outcome.Kind) + string(outcome.Body)
+	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, call.Millis(retention)))
+}
+
+// Doubt makes the outcome unknown.
+func (run *Run) Doubt(ctx context.Context) error {
+	return run.end(ctx, runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), call.Millis(run.keep)))
+}
+
+// Release undoes the claim. A run that it took over is unknown again, unless
+// that run has been ruled out.
+func (run *Run) Release(ctx context.Context, ruledOut bool) error {
+	return run.end(ctx, run.releaseOp(ruledOut))
+}
+
+func (run *Run) releaseOp(ruledOut bool) *runner.Op {
+	flag := "0"
+	if ruledOut {
+		flag = "1"
+	}
+	return runner.NewOp(lua.RecordRelease, run.key, run.attempt(), flag)
+}
+
+func (run *Run) end(ctx context.Context, op *runner.Op) error {
+	reply, err := run.runner.DoOrInsist(ctx, op, run.keep)
+	if reply == "-" {
+		return ErrSuperseded
+	}
+	return err
+}

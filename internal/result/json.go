@@ -1,0 +1,41 @@
+package result
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/internal/jsonfit"
+)
+
+// jsonCodec is the default codec. It fails rather than change a value.
+type jsonCodec[T any] struct{}
+
+func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false) // it would rewrite a json.RawMessage
+	// A pointer, so that methods with pointer receivers are used both ways.
+	if err := encoder.Encode(&value); err != nil {
+		return nil, err
+	}
+	text := bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+
+	// JSON writes U+FFFD for bytes that are not text, so only then is there any to find.
+	if bytes.Contains(text, []byte(`\ufffd`)) || bytes.Contains(text, []byte("\ufffd")) {
+		return text, jsonfit.Value(value)
+	}
+	return text, nil
+}
+
+func (jsonCodec[T]) Unmarshal(text []byte) (value T, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields() // a renamed field must not come back empty
+	err = decoder.Decode(&value)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		// Its own text can quote the result.
+		err = fmt.Errorf("what is stored for %q is no %v", mistyped.Field, mistyped.Type)
+	}
+	return value, err
+}

@@ -1,0 +1,145 @@
+// Package result is the stored form of what a finished run came to.
+//
+// An outcome is one of:
+//
+//	"v" and the value, as its codec wrote it
+//	"f", the code's length as a uvarint, the code, and the message of a final error
+//	"l" and the reason why the value could not be kept
+package result
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/jsonfit"
+)
+
+// MaxSize is the most bytes in an encoded value.
+const MaxSize = 4 << 20
+
+const (
+	kindValue = 'v'
+	kindFinal = 'f'
+	kindLost  = 'l'
+)
+
+// ErrLost is onceward.ErrResultLost.
+var ErrLost = errors.New("onceward: the action was done, but its result cannot be replayed")
+
+// FinalError is onceward.FinalError.
+type FinalError struct {
+	Code    string
+	Message string
+}
+
+func (e *FinalError) Error() string {
+	if e.Message == "" {
+		return e.Code
+	}
+	return e.Code + ": " + e.Message
+}
+
+// AsFinal returns the FinalError that err wraps, or nil. One that is joined with
+// other errors does not count: they may be in doubt.
+func AsFinal(err error) *FinalError {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if final, ok := err.(*FinalError); ok { //nolint:errorlint // This is the walk.
+			return final
+		}
+	}
+	return nil
+}
+
+// Codec is onceward.Codec.
+type Codec[T any] interface {
+	Marshal(T) ([]byte, error)
+	Unmarshal([]byte) (T, error)
+}
+
+// CodecFor returns the codec given by WithCodec, or JSON if there is none and a
+// T can come back from it.
+func CodecFor[T any](given any) (Codec[T], error) {
+	t := reflect.TypeFor[T]()
+	if given == nil {
+		if err := jsonfit.Type(t); err != nil {
+			return nil, call.Invalid("a replayed %v could differ from the first: %w; change the type, or use WithCodec", t, err)
+		}
+		return jsonCodec[T]{}, nil
+	}
+	codec, ok := given.(Codec[T])
+	if !ok {
+		return nil, call.Invalid("WithCodec was given a %T, which is no codec for %v", given, t)
+	}
+	return codec, nil
+}
+
+// An Outcome is a stored outcome in two parts, so that a large value need not
+// be copied to put one byte in front of it.
+type Outcome struct {
+	Kind byte
+	Body []byte
+}
+
+// String is the stored form.
+func (o Outcome) String() string { return string(o.Kind) + string(o.Body) }
+
+// Value encodes a value. If it cannot be kept, the error says why, and the
+// outcome is the one that replays as ErrLost.
+func Value[T any](codec Codec[T], value T) (Outcome, error) {
+	body, err := codec.Marshal(value)
+	if err != nil {
+		return Lost("it could not be encoded"), fmt.Errorf("the result cannot be encoded: %w", err)
+	}
+	if len(body) > MaxSize {
+		reason := fmt.Sprintf("it has %d bytes, and the limit is %d", len(body), MaxSize)
+		return Lost(reason), errors.New("the result is too large: " + reason)
+	}
+	return Outcome{kindValue, body}, nil
+}
+
+// Final encodes a final error.
+func Final(err *FinalError) Outcome {
+	if len(err.Code)+len(err.Message) > MaxSize {
+		return Lost("its final error is too large")
+	}
+	body := binary.AppendUvarint(nil, uint64(len(err.Code)))
+	return Outcome{kindFinal, append(append(body, err.Code...), err.Message...)}
+}
+
+// Lost encodes the lack of a result.
+func Lost(reason string) Outcome { return Outcome{kindLost, []byte(reason)} }
+
+// Split returns a stored outcome's encoded value, or the error that it replays
+// as: a *FinalError or an ErrLost.
+func Split(stored string) (encoded string, err error) {
+	if stored != "" {
+		switch body := stored[1:]; stored[0] {
+		case kindValue:
+			return body, nil
+		case kindLost:
+			return "", fmt.Errorf("%w: %s", ErrLost, body)
+		case kindFinal:
+			size, n := binary.Uvarint([]byte(body))
+			if n > 0 && size <= uint64(len(body[n:])) {
+				return "", &FinalError{Code: body[n:][:size], Message: body[n:][size:]}
+			}
+		}
+	}
+	return "", fmt.Errorf("%w: it is stored in a form that this release does not know", ErrLost)
+}
+
+// Replay returns what a stored outcome gives a retry.
+func Replay[T any](codec Codec[T], stored string) (zero T, _ error) {
+	encoded, err := Split(stored)
+	if err != nil {
+		return zero, err
+	}
+	value, err := codec.Unmarshal([]byte(encoded))
+	if err != nil {
+		return zero, fmt.Errorf("%w: it cannot be read as a %v: %w", ErrLost, reflect.TypeFor[T](), err)
+	}
+	return value, nil
+}

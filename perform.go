@@ -1,0 +1,137 @@
+package onceward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/result"
+	"github.com/onceward/onceward/observe"
+)
+
+// Why the context of [Do]'s function has ended, as [context.Cause] tells.
+var (
+	ErrLeaseLost  = errors.New("onceward: the run's lease was lost")
+	ErrRunTooLong = fmt.Errorf("onceward: the longest run is over: %w", context.DeadlineExceeded)
+)
+
+// An ending is how a claimed run ended.
+type ending int
+
+const (
+	inDoubt    ending = iota // the function failed or panicked
+	answered                 // it returned a value or a final error
+	reconciled               // the hook found an earlier run's answer
+	notDone                  // the function did nothing
+	neverDone                // nor, says the hook, did the earlier run
+	notStarted               // the function was not called
+)
+
+// perform makes a claimed run, and records how it ended.
+func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err error) {
+	work := lease.Keep(ctx, runHolder{run, j.engine}, lease.Terms{
+		Lease:      j.engine.Lease,
+		SafeUntil:  run.SafeUntil,
+		Longest:    cmp.Or(j.options.LongestRun, j.engine.LongestRun),
+		LongestErr: ErrRunTooLong,
+	})
+	how := inDoubt // unless work returns
+	defer func() {
+		_ = work.Stop() // Redis will say whether the run is still ours
+		value, err = j.record(ctx, run, how, value, err)
+	}()
+	how, value, err = j.work(work, run)
+	return value, err
+}
+
+// work calls the user's code: the reconcile hook if it is needed, then the function.
+func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _ error) {
+	nothingHappened := notDone
+	if j.reconcile != nil && !run.TookOver.IsZero() {
+		value, err := j.reconcile(ctx, UnknownRun{Key: j.key, Began: run.TookOver})
+		switch {
+		case call.IsNotDone(err):
+			nothingHappened = neverDone
+		case err == nil || result.AsFinal(err) != nil:
+			return reconciled, value, err
+		default:
+			return notStarted, zero, fmt.Errorf("%w (the reconcile hook could not tell: %w)", ErrUnknownOutcome, err)
+		}
+	}
+
+	// After a slow claim or hook, somebody else may be running it by now.
+	if ctx.Err() != nil {
+		return notStarted, zero, fmt.Errorf("%w: the function could not start: %w", ErrUnavailable, context.Cause(ctx))
+	}
+
+	switch value, err := j.fn(ctx); {
+	case call.IsNotDone(err):
+		return nothingHappened, zero, call.Unmark(err)
+	case err == nil || result.AsFinal(err) != nil:
+		return answered, value, err
+	default:
+		return inDoubt, zero, err
+	}
+}
+
+// record stores an ending. It returns an answer as every retry will get it.
+func (j *job[T]) record(ctx context.Context, run *record.Run, how ending, value T, err error) (zero T, _ error) {
+	switch how {
+	case inDoubt:
+		j.current.Outcome = observe.Unknown
+		j.report(run.Doubt(ctx))
+		return zero, err
+	case notStarted:
+		j.report(run.Release(ctx, false))
+		return zero, j.fail(err)
+	case notDone, neverDone:
+		j.current.Outcome = observe.NotDone
+		j.report(run.Release(ctx, how == neverDone))
+		return zero, err
+	case answered:
+		j.current.Outcome = observe.Ran
+	case reconciled:
+		j.current.Outcome = observe.Reconciled
+		j.options.MarkReplayed()
+	}
+
+	if final := result.AsFinal(err); final != nil {
+		j.report(run.Finish(ctx, result.Final(final), j.options.Retention))
+		return zero, final
+	}
+	outcome, lost := result.Value(j.codec, value)
+	if lost != nil {
+		j.engine.Logger.Error("onceward: a result cannot be kept, so retries will get ErrResultLost", "error", lost)
+	}
+	j.report(run.Finish(ctx, outcome, j.options.Retention))
+	return value, nil
+}
+
+// report logs what went wrong in recording a run's end. The caller is not told:
+// its function has run, and an error would invite it to try another way.
+func (j *job[T]) report(err error) {
+	switch {
+	case err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, record.ErrSuperseded):
+		j.engine.Logger.Error("onceward: a run ended after it was taken over or resolved, so its effect may have happened twice")
+	default:
+		j.engine.Logger.Warn("onceward: the end of a run is not saved yet; trying again in the background", "error", err)
+	}
+}
+
+// runHolder is a run as its lease sees it.
+type runHolder struct {
+	*record.Run
+	engine *engine.Engine
+}
+
+func (h runHolder) Lost() error {
+	h.engine.Logger.Warn("onceward: a run lost its lease, and its context has been cancelled")
+	h.engine.Notify(observe.RunLeaseLost)
+	return ErrLeaseLost
+}

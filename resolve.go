@@ -1,0 +1,82 @@
+package onceward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/result"
+	"github.com/onceward/onceward/observe"
+)
+
+// ErrNotUnknown is [Client.Resolve]'s error for a key that is absent, running or done.
+var ErrNotUnknown = errors.New("onceward: only an unknown outcome can be resolved, and this key has none")
+
+// A Resolution is what an unknown run turned out to have done.
+type Resolution struct {
+	decided   bool
+	outcome   string // empty if it did not happen
+	retention time.Duration
+	err       error
+}
+
+// Happened says that the run had its effect, and that retries are to get value.
+// Of the options, [WithCodec] and [WithRetention] apply.
+func Happened[T any](value T, options ...Option) Resolution {
+	o, err := call.Apply(options)
+	if err != nil {
+		return Resolution{err: err}
+	}
+	codec, err := result.CodecFor[T](o.Codec)
+	if err != nil {
+		return Resolution{err: err}
+	}
+	outcome, err := result.Value(codec, value)
+	if err != nil {
+		return Resolution{err: call.Invalid("%w", err)}
+	}
+	return Resolution{decided: true, outcome: outcome.String(), retention: o.Retention}
+}
+
+// HappenedWithoutResult says that the run had its effect, and that retries are
+// to get [ErrResultLost].
+func HappenedWithoutResult() Resolution {
+	return Resolution{decided: true, outcome: result.Lost("the run was resolved without one").String()}
+}
+
+// Failed says that the run was refused for good, and that retries are to get
+// this [*FinalError].
+func Failed(code, message string) Resolution {
+	return Resolution{decided: true, outcome: result.Final(&FinalError{Code: code, Message: message}).String()}
+}
+
+// DidNotHappen says that the run had no effect, so that a retry runs again.
+func DidNotHappen() Resolution { return Resolution{decided: true} }
+
+// Resolve settles an unknown outcome. If the run is merely slow, it can no longer
+// store its own result. After [ErrUnavailable], [Client.Status] tells whether
+// the resolution was stored.
+func (c *Client) Resolve(ctx context.Context, key Key, resolution Resolution) error {
+	e := c.engine()
+	ctx, current, err := e.Begin(ctx, observe.Resolve)
+	if err != nil {
+		return err
+	}
+	defer current.End()
+	if err := cmp.Or(key.check(), resolution.err); err != nil {
+		return err
+	}
+	if !resolution.decided {
+		return call.Invalid("the Resolution is empty; use Happened, Failed or DidNotHappen")
+	}
+
+	name := e.Keys.Key(e.Records, key.Scope, key.ID)
+	resolved, err := record.Resolve(ctx, e.Runner, name, resolution.outcome, cmp.Or(resolution.retention, e.Retention))
+	if current.Conclude(resolved, err) == nil && !resolved {
+		return ErrNotUnknown
+	}
+	return err
+}
