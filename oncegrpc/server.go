@@ -1,0 +1,209 @@
+// Package oncegrpc makes unary gRPC calls safe to retry.
+//
+// [UnaryServerInterceptor] runs a handler once for each key and gives every
+// retry the first answer. [UnaryClientInterceptor] gives a call its key, and
+// retries under it.
+package oncegrpc
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/engine"
+)
+
+// The names of metadata.
+const (
+	KeyHeader      = "idempotency-key"     // carries a call's key
+	ReplayedHeader = "idempotent-replayed" // is "true" on an earlier call's answer
+)
+
+// Config sets up [UnaryServerInterceptor]. It needs Scope or Unscoped.
+type Config struct {
+	// Scope says who is calling, so that nobody is given another's answer. It is
+	// asked only about calls with a key. An error or an empty name refuses the
+	// call, with the error's status if it has one.
+	Scope func(ctx context.Context) (string, error)
+
+	// Unscoped lets all callers share one set of keys.
+	Unscoped bool
+
+	// Methods has the settings of single methods, by full name, such as
+	// "/shop.v1.Payments/Charge".
+	Methods map[string]Method
+
+	// Default has the settings of every other method.
+	Default Method
+}
+
+// Method says how a method is protected. With the zero Method, a call that has
+// a key runs once, and one that has none passes through.
+type Method struct {
+	// Required refuses a call that has no key.
+	Required bool
+
+	// Skip lets every call pass through. Methods that are declared with
+	// idempotency_level = NO_SIDE_EFFECTS always do.
+	Skip bool
+
+	// Options are given to [onceward.Do]: WithRetention, WithWait, WithLongestRun
+	// or WithRerun.
+	Options []onceward.Option
+
+	// Reconcile settles an unknown outcome by looking its effect up, as the hook
+	// of [onceward.WithReconcile] does. It returns the response, an
+	// [onceward.Final] error, an [onceward.NotDone] error to have the handler run,
+	// or any other error if it cannot tell yet.
+	Reconcile func(ctx context.Context, request proto.Message, run onceward.UnknownRun) (proto.Message, error)
+}
+
+// UnaryServerInterceptor runs a handler once for each caller and key. The key is
+// the [KeyHeader] metadata or the request's request_id field. Put the interceptor
+// after authentication, validation and rate limiting.
+//
+// How the handler ends decides what a retry gets:
+//
+//	a response, or a status that refuses  the same
+//	an onceward.NotDone error             a new run
+//	any other error, or a panic           ReasonUnknownOutcome
+//
+// Every status refuses but Canceled, DeadlineExceeded, Unavailable, Internal and
+// Unknown, which are how a call that broke off half-way looks.
+//
+// The handler's context does not end when the client hangs up.
+func UnaryServerInterceptor(c *onceward.Client, config Config) (grpc.UnaryServerInterceptor, error) {
+	e := (*engine.Handle)(c).Engine()
+	if e == nil {
+		return nil, engine.ErrNoClient
+	}
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	config.Methods = maps.Clone(config.Methods)
+	return (&server{client: c, settings: e.Settings, config: config}).intercept, nil
+}
+
+func (c Config) check() error {
+	if (c.Scope == nil) != c.Unscoped {
+		return call.Invalid("oncegrpc.Config needs either Scope, which says who is calling, or Unscoped")
+	}
+	err := c.Default.check("Default")
+	for name, method := range c.Methods {
+		if !strings.HasPrefix(name, "/") || strings.Count(name, "/") != 2 {
+			return call.Invalid("oncegrpc.Config.Methods has %q, which is not of the form /package.Service/Method", name)
+		}
+		err = errors.Join(err, method.check("Methods["+name+"]"))
+	}
+	return err
+}
+
+func (m Method) check(name string) error {
+	o, err := call.Apply(m.Options)
+	switch {
+	case err != nil:
+		return err
+	case o.Codec != nil || o.Reconcile != nil || o.Replayed != nil:
+		return call.Invalid("oncegrpc.Config.%s.Options may not hold WithCodec, WithReconcile or WithReplayFlag", name)
+	case o.Rerun && m.Reconcile != nil:
+		return call.Invalid("oncegrpc.Config.%s has both Reconcile and WithRerun", name)
+	case m.Skip && m.Required:
+		return call.Invalid("oncegrpc.Config.%s has both Skip and Required", name)
+	}
+	return nil
+}
+
+type server struct {
+	client   *onceward.Client
+	settings engine.Settings
+	config   Config
+}
+
+func (s *server) intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	method, listed := s.config.Methods[info.FullMethod]
+	if !listed {
+		method = s.config.Default
+	}
+	if method.Skip || hasNoSideEffects(info.FullMethod) {
+		return handler(ctx, req)
+	}
+
+	request := asMessage(req)
+	id, err := keyOf(metadata.ValueFromIncomingContext(ctx, KeyHeader), request)
+	switch {
+	case err != nil:
+		return nil, refuse(ReasonKeyInvalid, err.Error())
+	case id == "" && method.Required:
+		return nil, refuse(ReasonKeyMissing, "")
+	case id == "":
+		return handler(ctx, req)
+	}
+	scope, err := s.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	content, err := fingerprint(request)
+	if err != nil {
+		return nil, s.explain(ctx, method, err)
+	}
+	return s.once(ctx, onceward.Key{Scope: scope, ID: id}, method, &run{req: req, handler: handler},
+		onceward.WithInput(info.FullMethod, content))
+}
+
+func (s *server) scope(ctx context.Context) (string, error) {
+	if s.config.Unscoped {
+		return adapter.Scope("grpc", ""), nil
+	}
+	caller, err := s.config.Scope(ctx)
+	if _, hasStatus := status.FromError(err); err != nil && hasStatus {
+		return "", err
+	}
+	if err != nil || caller == "" {
+		return "", refuse(ReasonCallerUnknown, "")
+	}
+	return adapter.Scope("grpc", caller), nil
+}
+
+func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *run, input onceward.Option) (any, error) {
+	var replayed bool
+	options := append([]onceward.Option{input, onceward.WithReplayFlag(&replayed)}, method.Options...)
+	if method.Reconcile != nil {
+		options = append(options, onceward.WithReconcile(func(ctx context.Context, unknown onceward.UnknownRun) (answer, error) {
+			response, err := method.Reconcile(ctx, asMessage(r.req), unknown)
+			if err != nil {
+				return answer{}, err
+			}
+			return answerWith(response)
+		}))
+	}
+
+	stored, err := onceward.Do(context.WithValue(ctx, keyContext{}, key), s.client, key, r.perform, options...)
+	if r.started {
+		return r.response, statusOfFinal(r.err)
+	}
+	if replayed {
+		_ = grpc.SetHeader(ctx, metadata.Pairs(ReplayedHeader, "true")) // fails only if the client has gone
+	}
+	if err != nil {
+		return nil, s.explain(ctx, method, err)
+	}
+	return stored.replay(ctx)
+}
+
+type keyContext struct{}
+
+// KeyFrom returns the key under which a handler is running, if it is protected.
+// Store it with the effect, and Method.Reconcile has something to look for.
+func KeyFrom(ctx context.Context) (onceward.Key, bool) {
+	key, ok := ctx.Value(keyContext{}).(onceward.Key)
+	return key, ok
+}
