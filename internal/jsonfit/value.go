@@ -1,7 +1,6 @@
 package jsonfit
 
 import (
-	"cmp"
 	"errors"
 	"reflect"
 	"unicode/utf8"
@@ -19,11 +18,11 @@ func Value(value any) error {
 func visitValue(v reflect.Value) error {
 	if v.Kind() == reflect.Interface && !v.IsNil() {
 		v = v.Elem()
-		if err := cmp.Or(checkUnaddressable(v.Type()), check{t: v.Type()}.cached()); err != nil {
+		if err := (check{t: v.Type()}).cached(); err != nil {
 			return err
 		}
 	}
-	if EncodesItself(v.Type()) {
+	if encodesItself(v.Type()) {
 		return nil
 	}
 

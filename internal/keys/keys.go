@@ -16,6 +16,9 @@ const (
 	Token      Kind = "token:"
 	TokenCount Kind = "issued:"
 	Window     Kind = "window:"
+	Lock       Kind = "lock:"
+	queue      Kind = "queue:"
+	fence      Kind = "fence:"
 )
 
 // A Namer is the prefix of every name.

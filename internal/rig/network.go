@@ -3,7 +3,6 @@ package rig
 import (
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -15,20 +14,14 @@ type network struct {
 	delay    time.Duration
 	hanging  bool
 	refusing bool
-	closed   bool
 	pumps    sync.WaitGroup
 }
 
 // A link joins a client's connection to a server's.
 type link struct {
 	client, server net.Conn
-	spared         atomic.Bool // the network's conditions do not apply to it
 	done           chan struct{}
 	once           sync.Once
-}
-
-func newLink(client, server net.Conn) *link {
-	return &link{client: client, server: server, done: make(chan struct{})}
 }
 
 func newNetwork() *network {
@@ -55,15 +48,12 @@ func (n *network) Cut() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for l := range n.links {
-		if n.closed || !l.spared.Load() {
-			l.close()
-		}
+		l.close()
 	}
 }
 
 func (n *network) close() {
-	n.change(func() { n.closed = true })
-	n.Cut()
+	n.Refuse()
 	n.pumps.Wait()
 }
 
@@ -77,10 +67,11 @@ func (n *network) change(apply func()) {
 
 // join runs a pump for each direction of a new link, and closes the link when
 // either ends. During an outage it closes the link at once, and returns false.
-func (n *network) join(l *link, pumps ...func(*link)) bool {
+func (n *network) join(client, server net.Conn, pumps ...func(*link)) bool {
+	l := &link{client: client, server: server, done: make(chan struct{})}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.closed || n.refusing && !l.spared.Load() {
+	if n.refusing {
 		l.close()
 		return false
 	}
@@ -99,20 +90,17 @@ func (n *network) join(l *link, pumps ...func(*link)) bool {
 
 // cross takes as long as one way over the network takes, and reports whether the link is still open.
 func (n *network) cross(l *link) bool {
-	for !l.spared.Load() {
+	for {
 		n.mu.Lock()
-		refusing, hanging, delay, changed := n.refusing, n.hanging, n.delay, n.changed
+		hanging, delay, changed := n.hanging, n.delay, n.changed
 		n.mu.Unlock()
-		switch {
-		case refusing:
-			return false
-		case !hanging:
+		if !hanging {
 			return delay == 0 || until(l, time.After(delay/2))
-		case !until(l, changed):
+		}
+		if !until(l, changed) {
 			return false
 		}
 	}
-	return true
 }
 
 // until waits for the event, and returns false if the link closes first.

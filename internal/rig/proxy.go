@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"bytes"
 	"net"
 	"testing"
 )
@@ -12,21 +11,14 @@ type Proxy struct {
 	*network
 
 	Addr string
-
-	marker []byte // if set, a connection is spared until it has carried this
 }
 
 // NewProxy relays connections to target until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	return newProxy(t, target, nil)
-}
-
-func newProxy(t testing.TB, target string, marker []byte) *Proxy {
-	t.Helper()
 	listener, err := net.Listen("tcp", loopbackAddr(0))
 	must(t, err)
-	p := &Proxy{network: newNetwork(), Addr: listener.Addr().String(), marker: marker}
+	p := &Proxy{network: newNetwork(), Addr: listener.Addr().String()}
 	p.pumps.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -38,9 +30,7 @@ func newProxy(t testing.TB, target string, marker []byte) *Proxy {
 				_ = client.Close()
 				continue
 			}
-			l := newLink(client, server)
-			l.spared.Store(marker != nil)
-			p.join(l, func(l *link) { p.copy(l, server, client) }, func(l *link) { p.copy(l, client, server) })
+			p.join(client, server, func(l *link) { p.copy(l, server, client) }, func(l *link) { p.copy(l, client, server) })
 		}
 	})
 	t.Cleanup(func() {
@@ -54,9 +44,6 @@ func (p *Proxy) copy(l *link, to, from net.Conn) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
-		if l.spared.Load() && bytes.Contains(buffer[:n], p.marker) {
-			l.spared.Store(false)
-		}
 		if !p.cross(l) || err != nil {
 			return
 		}

@@ -28,8 +28,7 @@ const (
 	resubscribeAfter = 100 * time.Millisecond
 	deniedRetryAfter = 30 * time.Second
 
-	// InboxLen is the length of [Hub.Inbox].
-	InboxLen = 12
+	inboxLen = 12 // lua/queue.lua relies on it
 )
 
 // A Hub is safe for concurrent use.
@@ -48,7 +47,7 @@ type Hub struct {
 
 // New returns a Hub that lasts until life ends. It does no I/O.
 func New(life context.Context, rdb redis.UniversalClient, channel string) *Hub {
-	return &Hub{life: life, rdb: rdb, channel: channel, inbox: rand.Text()[:InboxLen], listeners: make(map[string][]*Listener)}
+	return &Hub{life: life, rdb: rdb, channel: channel, inbox: rand.Text()[:inboxLen], listeners: make(map[string][]*Listener)}
 }
 
 // Inbox is the name by which a script wakes this Client alone.
@@ -90,6 +89,9 @@ func (l *Listener) Wait(ctx context.Context, atMost time.Duration) error {
 	return ctx.Err()
 }
 
+// Woken is for a waiter that needs no timer, because another looks out for it.
+func (l *Listener) Woken() <-chan struct{} { return l.woken }
+
 // Close stops listening.
 func (l *Listener) Close() {
 	h := l.hub
@@ -101,11 +103,12 @@ func (l *Listener) Close() {
 	}
 }
 
-// Wake wakes this Client's listeners for topic.
-func (h *Hub) Wake(topic string) {
+// Wake wakes this Client's listeners for topic, and reports whether it has any.
+func (h *Hub) Wake(topic string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	wakeEach(h.listeners[topic])
+	return len(h.listeners[topic]) > 0
 }
 
 // setSubscribed wakes everybody at a change: they may have missed a message, or

@@ -1,0 +1,144 @@
+package lock
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/lease"
+)
+
+// A grant that arrives after its lease is over is void. That can be bad luck, but
+// not this many times in a row.
+const maxLateGrants = 3
+
+var errLateGrant = fmt.Errorf("%w: it takes longer to answer than the lock's lease lasts", onceward.ErrUnavailable)
+
+// A try is one TryLock of redsync's on one name, and the hold that may follow.
+// Each has a fresh value, so a late release of one cannot free another's lock.
+type try struct {
+	locker *Locker
+	value  string
+	sites  []site
+
+	mu    sync.Mutex // a redsync.Mutex is not safe for concurrent use
+	mutex *redsync.Mutex
+
+	acquiring     round
+	waiter, place string // in the queue, if this try is a waiter's
+
+	fence atomic.Int64 // the largest that a server has offered
+}
+
+// try asks for a name once. It returns ErrHeld, with the try that was refused,
+// if somebody has the lock or is ahead.
+func (l *Locker) try(ctx context.Context, name, waiter, place string) (t *try, err error) {
+	for range maxLateGrants {
+		t = l.newTry(name)
+		t.waiter, t.place = waiter, place
+		if err = t.acquire(ctx); !errors.Is(err, errLateGrant) {
+			break
+		}
+	}
+	return t, err
+}
+
+func (l *Locker) newTry(name string) *try {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // never fails
+	t := &try{locker: l, value: base64.StdEncoding.EncodeToString(random[:]), sites: make([]site, len(l.servers))}
+	if l.config.Label != "" {
+		t.value += " " + l.config.Label
+	}
+
+	pools := make([]redsyncredis.Pool, len(l.servers))
+	for i, server := range l.servers {
+		s := &t.sites[i]
+		s.try, s.server, s.keys = t, server, l.keys(server, name)
+		if l.isQuorum() {
+			s.asked = make(chan struct{})
+		}
+		pools[i] = s
+	}
+	t.mutex = redsync.New(pools...).NewMutex(name,
+		redsync.WithExpiry(l.config.Lease),
+		redsync.WithFailFast(true),
+		redsync.WithGenValueFunc(func() (string, error) { return t.value, nil }))
+	return t
+}
+
+func (t *try) acquire(ctx context.Context) error {
+	// The sites take their context from here. The one that redsync would give them
+	// ends after a twentieth of the lease, however short that is.
+	t.acquiring.begin(ctx, t.locker)
+	err := t.mutex.TryLockContext(context.Background()) //nolint:contextcheck // See above.
+	if err == nil {
+		return nil
+	}
+
+	for i := range t.sites {
+		t.sites[i].giveBack()
+	}
+	switch {
+	case !t.acquiring.heardMajority():
+		return t.failure(err)
+	case t.acquiring.refusals.Load() == 0:
+		return errLateGrant
+	}
+	return ErrHeld
+}
+
+func (t *try) safeUntil() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mutex.Until()
+}
+
+// extend renews the lease, and returns lease.ErrGone if the lock is not ours.
+func (t *try) extend(ctx context.Context, raiseTo int64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := &round{raiseTo: raiseTo, patient: true}
+	r.begin(ctx, t.locker)
+	ok, err := t.mutex.ExtendContext(r)
+	if ok {
+		return nil
+	}
+	if r.refusedForGood() || errors.Is(err, onceward.ErrClosed) {
+		return lease.ErrGone
+	}
+	return t.failure(err)
+}
+
+// release returns ErrLost if the lock was not ours.
+func (t *try) release(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := &round{}
+	r.begin(ctx, t.locker)
+	ok, err := t.mutex.UnlockContext(r)
+	switch {
+	case !ok && r.refusedForGood():
+		return ErrLost
+	case !ok && !r.heardMajority():
+		return t.failure(err)
+	}
+	return nil
+}
+
+// failure is the error for a round of redsync's that got too few answers.
+func (t *try) failure(err error) error {
+	if one, ok := errors.AsType[*redsync.RedisError](err); ok && !t.locker.isQuorum() {
+		return one.Err
+	}
+	return fmt.Errorf("%w: no majority of servers confirmed in time: %w", onceward.ErrUnavailable, err)
+}

@@ -1,0 +1,146 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/lua"
+)
+
+const (
+	// Stock redsync wakes nobody when it unlocks.
+	barePoll = 50 * time.Millisecond
+
+	firstQuorumPoll   = time.Millisecond
+	longestQuorumPoll = 50 * time.Millisecond
+)
+
+// waiters numbers them, so that those who arrive in one batch keep their order.
+var waiters atomic.Uint64
+
+// take returns the try that won name.
+func (l *Locker) take(ctx context.Context, name string, wait bool) (*try, error) {
+	if !wait || !l.lines.has(name) {
+		// Most locks are free, and then waiting's costs are never paid.
+		if t, err := l.try(ctx, name, "", ""); !wait || !errors.Is(err, ErrHeld) {
+			return t, err
+		}
+	}
+
+	line := l.lines.join(name)
+	defer l.lines.leave(name)
+	await := l.queueUp
+	if l.isQuorum() {
+		await = l.poll
+	}
+	t, err := await(ctx, name, line)
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err() // whether it caught a try on the wire or not
+	}
+	return t, err
+}
+
+// queueUp waits in the queue that Redis keeps, until it is woken for its turn.
+func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, err error) {
+	home := l.home()
+	id := fmt.Sprintf("%s%016x", home.Wake.Inbox(), waiters.Add(1))
+	listener := home.Wake.Listen(id)
+	lookout := false
+	defer func() {
+		listener.Close()
+		if err != nil {
+			l.dismiss(name, id)
+		}
+		if lookout {
+			<-line.lookout
+		}
+	}()
+
+	// A waiter that Redis took for dead, or forgot in a failover, rejoins at its place.
+	for place := ""; ; {
+		if t, err = l.try(ctx, name, id, place); !errors.Is(err, ErrHeld) {
+			return t, err
+		}
+		refused := parseRefusal(t.sites[0].refusal)
+		place = refused.place
+
+		// The lock may be kept for one of ours that has missed its message, or has left.
+		if strings.HasPrefix(refused.keptFor, home.Wake.Inbox()) && !home.Wake.Wake(refused.keptFor) {
+			l.dismiss(name, refused.keptFor)
+		}
+
+		if lookout {
+			_ = listener.Wait(ctx, l.nextLook(refused.lookAfter))
+		} else {
+			select {
+			case line.lookout <- struct{}{}:
+				lookout = true
+			case <-listener.Woken():
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// nextLook is soon enough to stay alive in the queue, and to see a lease end.
+func (l *Locker) nextLook(lookAfter time.Duration) time.Duration {
+	next := l.config.Lease / 3
+	if l.config.BareNames {
+		next = min(next, barePoll)
+	}
+	if lookAfter >= 0 { // a key that somebody set by hand may never expire
+		next = min(next, lookAfter+time.Millisecond)
+	}
+	return next
+}
+
+func (l *Locker) dismiss(name, waiter string) {
+	k := l.keys(l.home(), name)
+	l.home().Runner.Insist(runner.NewOp(lua.LockLeave, k.Lock, k.Queue, waiter), l.config.Lease)
+}
+
+// A refusal is what lua/lock_acquire.lua tells a waiter.
+type refusal struct {
+	place     string
+	lookAfter time.Duration
+	keptFor   string
+}
+
+func parseRefusal(reply string) refusal {
+	place, rest, _ := strings.Cut(strings.TrimPrefix(reply, "-"), " ")
+	digits, keptFor, _ := strings.Cut(rest, " ")
+	ms, _ := strconv.Atoi(digits) // at worst it looks again too soon
+	return refusal{place, time.Duration(ms) * time.Millisecond, keptFor}
+}
+
+// poll waits on a quorum. A queue on each server could put a different waiter
+// first on each, and then nobody would win.
+func (l *Locker) poll(ctx context.Context, name string, line *line) (*try, error) {
+	select {
+	case line.lookout <- struct{}{}:
+		defer func() { <-line.lookout }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+
+	for pause := firstQuorumPoll; ; pause = min(2*pause, longestQuorumPoll) {
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)): //nolint:gosec // Jitter, against split votes.
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if t, err := l.try(ctx, name, "", ""); !errors.Is(err, ErrHeld) {
+			return t, err
+		}
+	}
+}

@@ -1,0 +1,52 @@
+-- Takes a lock for lease ms if it is free and nobody is ahead. A waiter that is
+-- refused joins the queue: at the end, or at the place that it had before.
+-- Replies "+" and the fence; or "-", the place, the ms after which it is worth
+-- looking again, and the waiter for whom the lock is being kept, if any.
+
+local FENCE_TTL, LONGEST_ALIVE = '86400000', 3000
+
+-- A fence is the clock, or one more than the last, so that it goes on rising
+-- through a flush as well as through a step of the clock.
+local time
+local function grant(counter)
+  time = time or digits(now())
+  local last = call('SET', counter, time, 'PX', FENCE_TTL, 'GET')
+  if not last or tonumber(last) < now() then return '+' .. time end
+
+  local fence = digits(last + 1)
+  call('SET', counter, fence, 'PX', FENCE_TTL)
+  return '+' .. fence
+end
+
+local function join(queue, waiter, place, lease)
+  local alive = math.min(tonumber(lease), LONGEST_ALIVE)
+  call('ZADD', queue, 'NX', place, waiter)
+  if call('ZADD', queue, digits(-now() / 1000 - alive), inbox(waiter)) == 1 then
+    call('ZREMRANGEBYSCORE', queue, digits(-now() / 1000), '0') -- Clients come and go.
+  end
+  keep_for(queue, digits(alive))
+end
+
+local function op(key, queue, counter, value, lease, waiter, place)
+  local queued = call('EXISTS', queue) == 1
+  if not queued and call('SET', key, value, 'NX', 'PX', lease) then return grant(counter) end
+
+  local holder = call('GET', key)
+  if holder == value then
+    call('PEXPIRE', key, lease) -- A resend.
+    return grant(counter)
+  end
+  if queued and call('ZSCORE', queue, value) then return '- 0 ' end -- nobody is listening
+
+  if waiter ~= '' then
+    if place == '' then place = digits(now()) end
+    join(queue, waiter, place, lease)
+  end
+  if holder then return '-' .. place .. ' ' .. digits(call('PTTL', key)) .. ' ' end
+
+  local first, alive = first_alive(queue)
+  if first and first ~= waiter then return '-' .. place .. ' ' .. digits(alive) .. ' ' .. first end
+  call('SET', key, value, 'PX', lease)
+  call('ZREM', queue, waiter)
+  return grant(counter)
+end

@@ -1,0 +1,15 @@
+-- Releases a lock and wakes the next waiter. If the try that took it may still
+-- be on the wire, mark is the ms for which it must not land, and else empty.
+-- Replies "+", or "-" if the lock was not the caller's.
+local function op(key, queue, value, mark)
+  local holder = call('GET', key)
+  if holder == value then call('DEL', key) end
+
+  if mark ~= '' then
+    call('ZREMRANGEBYSCORE', queue, digits(-now()), LOWEST_INBOX)
+    call('ZADD', queue, digits(-now() - mark * 1000), value)
+    keep_for(queue, mark)
+  end
+  if (holder == value or not holder) and call('EXISTS', queue) == 1 then wake_next(queue) end
+  return holder == value and '+' or '-'
+end

@@ -1,0 +1,43 @@
+-- A lock's queue is a sorted set that exists only while it is needed. The range
+-- of a score says what its member is:
+--
+--   +microseconds   a waiter, and when it arrived; its ID starts with its inbox
+--   -milliseconds   an inbox, and until when its Client counts as alive
+--   -microseconds   a mark: the value of a try that is over, and until when
+--
+-- Being alive is a Client's and not each waiter's, so a long line costs no more
+-- upkeep than a short one.
+
+local LOWEST_INBOX = '-100000000000000'
+
+local function inbox(waiter)
+  return sub(waiter, 1, 12)
+end
+
+local function keep_for(queue, ms)
+  if call('PTTL', queue) < tonumber(ms) then call('PEXPIRE', queue, ms) end
+end
+
+-- first_alive returns the waiter whose turn it is, and the ms for which it
+-- counts as alive. It drops the dead ahead of it, though not so many at once as
+-- to hold Redis up: then it returns a dead one and 0.
+local function first_alive(queue)
+  local waiter
+  for _ = 1, 256 do
+    waiter = call('ZRANGEBYSCORE', queue, '0', '+inf', 'LIMIT', '0', '1')[1]
+    if not waiter then
+      call('ZREMRANGEBYSCORE', queue, LOWEST_INBOX, '0')
+      return nil
+    end
+    local left = -(call('ZSCORE', queue, inbox(waiter)) or 0) - now() / 1000
+    if left > 0 then return waiter, left end
+    call('ZREM', queue, waiter)
+  end
+  return waiter, 0
+end
+
+local function wake_next(queue)
+  local waiter = first_alive(queue)
+  if waiter then wake(waiter, inbox(waiter)) end
+end
+
