@@ -9,10 +9,10 @@ package oncesql
 import (
 	"cmp"
 	"database/sql"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // Config says which database a [DB] talks to, and how. Only Dialect is required.
@@ -47,26 +47,26 @@ type DB struct {
 // New returns a DB that works on pool. It does no I/O, and the pool remains the caller's to close.
 func New(pool *sql.DB, cfg Config) (*DB, error) {
 	cfg.Table = cmp.Or(cfg.Table, "onceward_records")
-	cfg.Retention = cmp.Or(cfg.Retention, 24*time.Hour)
 	cfg.MaxAttempts = cmp.Or(cfg.MaxAttempts, 100)
 	cfg.RetryFor = cmp.Or(cfg.RetryFor, 30*time.Second)
 
 	d := dialects[cfg.Dialect]
 	switch {
 	case pool == nil:
-		return nil, errors.New("oncesql: the *sql.DB is nil")
+		return nil, call.Invalid("the *sql.DB is nil")
 	case d == nil:
-		return nil, errors.New("oncesql: Config.Dialect must be Postgres, MySQL or SQLite")
-	case cfg.Retention < time.Millisecond:
-		return nil, errors.New("oncesql: Config.Retention must be at least 1ms")
+		return nil, call.Invalid("Config.Dialect must be Postgres, MySQL or SQLite")
 	case cfg.MaxAttempts < 0:
-		return nil, errors.New("oncesql: Config.MaxAttempts must not be negative")
+		return nil, call.Invalid("Config.MaxAttempts must not be negative")
 	case cfg.RetryFor < 0:
-		return nil, errors.New("oncesql: Config.RetryFor must not be negative")
+		return nil, call.Invalid("Config.RetryFor must not be negative")
+	}
+	if err := call.Default("Config.Retention", &cfg.Retention, 24*time.Hour); err != nil {
+		return nil, err
 	}
 	records, err := newRecordSQL(d, cfg.Table)
 	if err != nil {
-		return nil, fmt.Errorf("oncesql: Config.Table: %w", err)
+		return nil, err
 	}
 	return &DB{pool: pool, cfg: cfg, dialect: d, records: records}, nil
 }

@@ -1,10 +1,11 @@
 package oncesql
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // Dialect is a family of SQL databases.
@@ -90,7 +91,7 @@ func (p *params) list(columns []string, row Row) string {
 // checkNames refuses what quoting cannot make safe.
 func checkNames(names ...string) error {
 	if i := slices.IndexFunc(names, func(name string) bool { return name == "" || strings.Contains(name, "\x00") }); i >= 0 {
-		return fmt.Errorf("%q cannot name a table or a column", names[i])
+		return call.Invalid("%q cannot name a table or a column", names[i])
 	}
 	return nil
 }

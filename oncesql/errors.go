@@ -2,8 +2,11 @@ package oncesql
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
+
+	"github.com/onceward/onceward"
 )
 
 var (
@@ -30,6 +33,18 @@ var (
 
 // errLostRace is a conflict that a new transaction can win, unlike one with a version that the caller supplied.
 var errLostRace = errors.Join(ErrConflict)
+
+// alsoError matches a sentinel of the root package without taking on its text, which speaks of Redis.
+type alsoError struct {
+	error
+	sentinel error
+}
+
+func (e alsoError) Unwrap() []error { return []error{e.error, e.sentinel} }
+
+func unavailable(doing string, cause error) error {
+	return alsoError{fmt.Errorf("oncesql: cannot %s: %w", doing, cause), onceward.ErrUnavailable}
+}
 
 // IsDuplicate reports whether err is, or wraps, a violation of a primary key or a unique index.
 func IsDuplicate(err error) bool {

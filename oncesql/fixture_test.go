@@ -7,13 +7,16 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/internal/sqlrig"
 	"github.com/onceward/onceward/oncesql"
 )
 
 func TestMain(m *testing.M) {
-	defer sqlrig.Stop()
-	m.Run()
+	rig.Main(m, func() error {
+		sqlrig.Stop()
+		return nil
+	})
 }
 
 const racers = 64

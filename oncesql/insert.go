@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // InsertIfAbsent inserts row unless one with its key exists, and reports whether it did.
@@ -143,11 +145,11 @@ func (t Table) insertion(s Session, rows []Row) (insertion, error) {
 	}
 	for i, row := range rows {
 		if !hasExactly(row, columns) {
-			return insertion{}, fmt.Errorf("oncesql: row %d has other columns than row 0", i)
+			return insertion{}, call.Invalid("row %d has other columns than row 0", i)
 		}
 		for _, column := range t.Key {
 			if isNull(row[column]) {
-				return insertion{}, fmt.Errorf("oncesql: the key column %q is NULL in row %d, and a unique index lets NULL repeat", column, i)
+				return insertion{}, call.Invalid("the key column %q is NULL in row %d, and a unique index lets NULL repeat", column, i)
 			}
 		}
 	}

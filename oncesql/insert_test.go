@@ -3,12 +3,14 @@ package oncesql_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/sqlrig"
 	"github.com/onceward/onceward/oncesql"
 )
@@ -259,7 +261,7 @@ func TestNamesAndValuesStayText(t *testing.T) {
 
 		for _, bad := range []oncesql.Table{{Name: name}, {Key: table.Key}, {Name: "a\x00", Key: table.Key}, {Name: name, Key: []string{"note"}}} {
 			_, err := bad.InsertIfAbsent(f.Context(), f.db, oncesql.Row{column: value})
-			equal(f, fmt.Sprintf("%q is refused", bad), err != nil && strings.HasPrefix(err.Error(), "oncesql: "), true)
+			equal(f, fmt.Sprintf("%q is refused", bad), errors.Is(err, onceward.ErrInvalidArgument), true)
 		}
 	})
 }

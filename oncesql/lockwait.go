@@ -18,8 +18,8 @@ const (
 	maxWait = 24 * time.Hour
 )
 
-// waitAtMost bounds how long the one statement that run sends may wait for locks, and leaves the session's settings
-// as they were. run puts prefix before its statement.
+// waitAtMost bounds how long the statements that run sends may wait for locks, and leaves the session's settings as
+// they were. run puts prefix before each.
 //
 // The context is always a second bound. MySQL has no other that ends with the statement, and PostgreSQL's starts
 // anew for each holder of a busy row.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // maxTableName leaves room for the index's suffix in the 63 bytes that PostgreSQL keeps of a name.
@@ -20,16 +22,14 @@ type recordSQL struct {
 
 func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 	parts := strings.Split(table, ".")
-	if err := checkNames(parts...); err != nil {
-		return recordSQL{}, err
-	}
-	if len(parts) > 2 || len(bareName(table)) > maxTableName {
-		return recordSQL{}, fmt.Errorf(`want "table" or "schema.table", with a table of at most %d bytes`, maxTableName)
+	if checkNames(parts...) != nil || len(parts) > 2 || len(bareName(table)) > maxTableName {
+		return recordSQL{}, call.Invalid(`Config.Table must be "table" or "schema.table", with a table of at most %d bytes`, maxTableName)
 	}
 	words := []string{
 		"{table}", d.quoteTable(table), "{bare}", d.quote(bareName(table)),
 		"{index}", d.quote(bareName(table) + "_expiry"), "{schema.index}", d.quoteTable(table + "_expiry"),
-		"{now}", d.now, "{never}", strconv.FormatInt(math.MaxInt64, 10), "{batch}", strconv.Itoa(purgeBatch),
+		"{format}", strconv.Itoa(recordFormat), "{now}", d.now,
+		"{never}", strconv.FormatInt(math.MaxInt64, 10), "{batch}", strconv.Itoa(purgeBatch),
 	}
 	for n := 1; n <= 5; n++ {
 		words = append(words, "$"+strconv.Itoa(n), d.param(n))
@@ -37,18 +37,19 @@ func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 	fill := strings.NewReplacer(words...).Replace
 
 	const (
-		insert = "INSERT INTO {table} (scope, id, attempt, input, created_at, expires_at) "
-		claim  = insert + "VALUES ($1, $2, $3, $4, {now}, {now} + $5)"
+		insert = "INSERT INTO {table} (scope, id, format, attempt, input, created_at, expires_at) "
+		claim  = insert + "VALUES ($1, $2, {format}, $3, $4, {now}, {now} + $5)"
+		read   = "SELECT format, attempt, input, outcome, created_at, expires_at - {now} FROM {table} WHERE scope = $1 AND id = $2"
 		// No Key has an empty ID, so this row is nobody's record.
-		lockTable = insert + "VALUES ($1, '', '', '', {now}, {never})"
+		lockTable = insert + "VALUES ($1, '', {format}, '', '', {now}, {never})"
 	)
 	s := recordSQL{
 		claim:     fill(claim + " ON CONFLICT (scope, id) DO NOTHING"),
 		lockTable: fill(lockTable + " ON CONFLICT (scope, id) DO UPDATE SET created_at = excluded.created_at"),
-		read:      fill("SELECT attempt, input, outcome, expires_at <= {now} FROM {table} WHERE scope = $1 AND id = $2" + d.current),
+		read:      fill(read + d.current),
 		forget:    fill("DELETE FROM {table} WHERE scope = $1 AND id = $2 AND expires_at <= {now}"),
 		finish:    fill("UPDATE {table} SET outcome = $1, expires_at = expires_at + $2 WHERE scope = $3 AND id = $4 AND attempt = $5"),
-		status:    fill("SELECT outcome, created_at, expires_at FROM {table} WHERE scope = $1 AND id = $2 AND expires_at > {now}"),
+		status:    fill(read),
 	}
 	switch d.name {
 	case Postgres:
@@ -70,31 +71,34 @@ func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 // Keys are bytes, because a collation may ignore letter case and trailing spaces. Times are Unix milliseconds.
 const (
 	postgresTable = `CREATE TABLE IF NOT EXISTS {table} (
-  scope      bytea  NOT NULL,
-  id         bytea  NOT NULL,
-  attempt    bytea  NOT NULL,
-  input      bytea,
+  scope      bytea    NOT NULL,
+  id         bytea    NOT NULL,
+  format     smallint NOT NULL,
+  attempt    bytea    NOT NULL,
+  input      bytea    NOT NULL,
   outcome    bytea,
-  created_at bigint NOT NULL,
-  expires_at bigint NOT NULL,
+  created_at bigint   NOT NULL,
+  expires_at bigint   NOT NULL,
   PRIMARY KEY (scope, id)
 )`
 	mysqlTable = `CREATE TABLE IF NOT EXISTS {table} (
   scope      VARBINARY(1024) NOT NULL,
   id         VARBINARY(1024) NOT NULL,
+  format     SMALLINT        NOT NULL,
   attempt    VARBINARY(64)   NOT NULL,
-  input      VARBINARY(255),
-  outcome    LONGBLOB,
-  created_at BIGINT NOT NULL,
-  expires_at BIGINT NOT NULL,
+  input      VARBINARY(64)   NOT NULL,
+  outcome    MEDIUMBLOB,
+  created_at BIGINT          NOT NULL,
+  expires_at BIGINT          NOT NULL,
   PRIMARY KEY (scope, id),
   INDEX {index} (expires_at)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC`
 	sqliteTable = `CREATE TABLE IF NOT EXISTS {table} (
   scope      BLOB    NOT NULL,
   id         BLOB    NOT NULL,
+  format     INTEGER NOT NULL,
   attempt    BLOB    NOT NULL,
-  input      BLOB,
+  input      BLOB    NOT NULL,
   outcome    BLOB,
   created_at INTEGER NOT NULL,
   expires_at INTEGER NOT NULL,

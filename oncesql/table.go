@@ -2,12 +2,12 @@ package oncesql
 
 import (
 	"database/sql/driver"
-	"errors"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // Table describes one of the caller's tables. Names are quoted, so on PostgreSQL their letter case matters.
@@ -35,15 +35,15 @@ type Into map[string]any
 // columns checks t and row, and returns the row's columns in a fixed order, so that drivers can reuse the statement.
 func (t Table) columns(row Row) ([]string, error) {
 	if len(t.Key) == 0 {
-		return nil, errors.New("oncesql: Table.Key is empty")
+		return nil, call.Invalid("Table.Key is empty")
 	}
 	columns := slices.Sorted(maps.Keys(row))
 	if err := checkNames(slices.Concat(strings.Split(t.Name, "."), t.Key, columns)...); err != nil {
-		return nil, fmt.Errorf("oncesql: %w", err)
+		return nil, err
 	}
 	for _, column := range t.Key {
 		if _, ok := row[column]; !ok {
-			return nil, fmt.Errorf("oncesql: the key column %q of %q has no value", column, t.Name)
+			return nil, call.Invalid("the key column %q of %q has no value", column, t.Name)
 		}
 	}
 	return columns, nil

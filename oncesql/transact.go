@@ -3,12 +3,13 @@ package oncesql
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // Session is where a write runs: a [*DB] or a [*Tx].
@@ -53,7 +54,7 @@ func (db *DB) atomically(ctx context.Context, wait time.Duration, fn func(contex
 	return db.retry(ctx, wait, func() error {
 		tx, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: db.cfg.Isolation})
 		if err != nil {
-			return fmt.Errorf("oncesql: begin: %w", err)
+			return unavailable("begin a transaction", err)
 		}
 		defer func() { _ = tx.Rollback() }()
 		if err := fn(ctx, &Tx{Tx: tx, db: db, disposable: true}); err != nil {
@@ -130,7 +131,7 @@ func (tx *Tx) atomically(ctx context.Context, _ time.Duration, fn func(context.C
 
 func (tx *Tx) execAll(ctx context.Context, statements ...string) error {
 	if tx.Tx == nil {
-		return errors.New("oncesql: the *sql.Tx is nil")
+		return call.Invalid("the *sql.Tx is nil")
 	}
 	for _, statement := range statements {
 		if _, err := tx.ExecContext(ctx, statement); err != nil {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/onceward/onceward/internal/call"
 )
 
 // Change looks at what was read and returns the columns to set, or nil to set none. Whatever else it writes through
@@ -89,7 +89,7 @@ func (t Table) UpdateFenced(ctx context.Context, s Session, key Row, fence int64
 		return err
 	}
 	if fence <= 0 {
-		return errors.New("oncesql: the fence must be positive; pass the one that the lock gave")
+		return call.Invalid("the fence must be positive; pass the one that the lock gave")
 	}
 	return s.atomically(ctx, noWaitLimit, func(ctx context.Context, tx *Tx) error {
 		// Locked, or a stale holder could still write between this holder's read and its write.
@@ -116,14 +116,14 @@ func (t Table) checkKey(key Row) error {
 		return err
 	}
 	if len(key) != len(t.Key) {
-		return fmt.Errorf("oncesql: a key of %q has the columns %q and no others", t.Name, t.Key)
+		return call.Invalid("a key of %q has the columns %q and no others", t.Name, t.Key)
 	}
 	return nil
 }
 
 func (t Table) checkUpdate(key Row, field, column string) error {
 	if checkNames(column) != nil {
-		return fmt.Errorf("oncesql: Table.%s must name a column", field)
+		return call.Invalid("Table.%s must name a column", field)
 	}
 	return t.checkKey(key)
 }
@@ -131,10 +131,10 @@ func (t Table) checkUpdate(key Row, field, column string) error {
 func (t Table) checkChanges(changes Row) error {
 	for column := range changes {
 		if err := checkNames(column); err != nil {
-			return fmt.Errorf("oncesql: %w", err)
+			return err
 		}
 		if strings.EqualFold(column, t.Version) || strings.EqualFold(column, t.Fence) {
-			return fmt.Errorf("oncesql: the column %q is set by oncesql; leave it out of the changes", column)
+			return call.Invalid("the column %q is set by oncesql; leave it out of the changes", column)
 		}
 	}
 	return nil
@@ -182,7 +182,7 @@ func (t Table) read(ctx context.Context, tx *Tx, r reading) (int64, error) {
 	}
 	for _, column := range slices.Sorted(maps.Keys(r.into)) {
 		if err := checkNames(column); err != nil {
-			return 0, fmt.Errorf("oncesql: %w", err)
+			return 0, err
 		}
 		selected, targets = append(selected, d.quote(column)), append(targets, r.into[column])
 	}
@@ -200,7 +200,7 @@ func (t Table) read(ctx context.Context, tx *Tx, r reading) (int64, error) {
 		return 0, err
 	}
 	if rows.Next() {
-		return 0, fmt.Errorf("oncesql: more than one row of %q has this key; Table.Key must identify a row", t.Name)
+		return 0, call.Invalid("more than one row of %q has this key; Table.Key must identify a row", t.Name)
 	}
 	return counter.Int64, rows.Err()
 }

@@ -1,0 +1,121 @@
+package oncesql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/result"
+)
+
+// recordFormat is the version of what a row of the dedup table holds.
+const recordFormat = 1
+
+// record is a row of the dedup table.
+type record struct {
+	attempt, input string
+	outcome        sql.NullString // NULL until the function has returned
+	createdAt      int64
+	millisLeft     int64
+}
+
+// scanRecord returns nil if there is no row.
+func scanRecord(row *sql.Row) (*record, error) {
+	var (
+		r      record
+		format int
+	)
+	switch err := row.Scan(&format, &r.attempt, &r.input, &r.outcome, &r.createdAt, &r.millisLeft); {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil, nil
+	case err != nil:
+		return nil, unavailable("read the dedup table", err)
+	case format != recordFormat:
+		return nil, alsoError{fmt.Errorf("oncesql: the record has format %d, which this release does not know", format), onceward.ErrForeignValue}
+	}
+	return &r, nil
+}
+
+// claim is one call's bid for a key.
+type claim struct {
+	scope, id []byte
+	attempt   [call.AttemptLen]byte // tells this call's own commit from a rival's
+	input     call.Input
+	retention time.Duration
+}
+
+// insert makes the key's row and returns nil, or returns the record that is there. It blocks while another transaction
+// has the row uncommitted.
+func (c *claim) insert(ctx context.Context, tx *Tx, prefix string) (*record, error) {
+	statements := &tx.db.records
+	for range 2 {
+		n, err := affected(ctx, tx, prefix+statements.claim, c.scope, c.id, c.attempt[:], c.input[:], c.retention.Milliseconds())
+		if n == 1 {
+			return nil, nil
+		}
+		if err != nil && !IsDuplicate(err) {
+			return nil, unavailable("write to the dedup table", err)
+		}
+		found, err := scanRecord(tx.QueryRowContext(ctx, prefix+statements.read, c.scope, c.id))
+		if err != nil || found != nil && (found.millisLeft > 0 || c.wrote(found)) {
+			return found, err
+		}
+		// Its retention is over, whether or not Purge has come by.
+		if _, err := tx.ExecContext(ctx, prefix+statements.forget, c.scope, c.id); err != nil {
+			return nil, unavailable("write to the dedup table", err)
+		}
+	}
+	return nil, errLostRace
+}
+
+func (c *claim) wrote(r *record) bool { return r.attempt == string(c.attempt[:]) }
+
+// finish stores the outcome in the row that insert made, took ago.
+func (c *claim) finish(ctx context.Context, tx *Tx, outcome result.Outcome, took time.Duration) error {
+	// A slow run must not use up its own retention. After a quick one the indexed column is left alone, which spares
+	// the database a write to each index.
+	if took < c.retention/1000 {
+		took = 0
+	}
+	stored := append([]byte{outcome.Kind}, outcome.Body...)
+	n, err := affected(ctx, tx, tx.db.records.finish, stored, took.Milliseconds(), c.scope, c.id, c.attempt[:])
+	if err != nil {
+		return fmt.Errorf("oncesql: store the result: %w", err)
+	}
+	if n != 1 {
+		return errors.New("oncesql: the transaction was rolled back under the function, which must return its statements' errors")
+	}
+	return nil
+}
+
+// Status says what the dedup table has for key: its State is Done or Absent. A run that has not committed is Absent.
+func (db *DB) Status(ctx context.Context, key onceward.Key) (onceward.Status, error) {
+	if err := call.CheckKey(key.Scope, key.ID); err != nil {
+		return onceward.Status{}, err
+	}
+	var found *record
+	err := db.retry(ctx, noWaitLimit, func() (err error) {
+		found, err = scanRecord(db.pool.QueryRowContext(ctx, db.records.status, []byte(key.Scope), []byte(key.ID)))
+		return err
+	})
+	if err != nil {
+		return onceward.Status{}, err
+	}
+	if found == nil || found.millisLeft <= 0 || !found.outcome.Valid {
+		return onceward.Status{State: onceward.Absent}, nil
+	}
+	status := onceward.Status{
+		State: onceward.Done,
+		Began: time.UnixMilli(found.createdAt),
+		TTL:   time.Duration(found.millisLeft) * time.Millisecond,
+	}
+	var encoded string
+	if encoded, status.Err = result.Split(found.outcome.String); status.Err == nil {
+		status.Result = []byte(encoded)
+	}
+	return status, nil
+}
