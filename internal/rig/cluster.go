@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -15,7 +16,7 @@ func (d *Deployment) startCluster(t testing.TB, p *plan) {
 	t.Helper()
 	ctx := context.Background()
 	for i := range clusterPrimaries * (1 + p.replicas) {
-		s := d.addClusterNode(t, p)
+		s := d.addServer(t, p)
 		s.Do(t, "cluster", "set-config-epoch", i+1)
 		if i < clusterPrimaries {
 			must(t, s.Client.ClusterAddSlotsRange(ctx, i*Slots/clusterPrimaries, (i+1)*Slots/clusterPrimaries-1).Err())
@@ -39,16 +40,21 @@ func (d *Deployment) startCluster(t testing.TB, p *plan) {
 	}
 }
 
-func (d *Deployment) addClusterNode(t testing.TB, p *plan) *Server {
+// AddPrimary adds a node with no slots to a Cluster. Existing clients are not told of it.
+func (d *Deployment) AddPrimary(t testing.TB) *Server {
 	t.Helper()
-	return d.addServer(t, p, "--cluster-enabled", "yes", "--cluster-node-timeout", p.detectMillis())
+	others := d.Servers
+	s := d.addServer(t, d.plan)
+	s.meet(t, others)
+	d.awaitCluster(t)
+	return s
 }
 
 // meet introduces s to each of the others, which is quicker than gossip.
 func (s *Server) meet(t testing.TB, others []*Server) {
 	t.Helper()
 	for _, other := range others {
-		s.Do(t, "cluster", "meet", loopback, other.port)
+		s.Do(t, "cluster", "meet", loopback, other.announcedPort, other.busPort())
 	}
 }
 
@@ -62,6 +68,11 @@ func (d *Deployment) awaitCluster(t testing.TB) {
 				strings.Contains(s.Client.ClusterInfo(ctx).Val(), "cluster_state:ok")
 		})
 	}
+}
+
+func (s *Server) busPort() string {
+	port, _ := strconv.Atoi(s.port)
+	return strconv.Itoa(port + busOffset)
 }
 
 // NodeID returns the server's name within its Cluster.

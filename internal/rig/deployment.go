@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -39,10 +40,15 @@ type Deployment struct {
 	Addrs  []string // what a client is given: servers, or Sentinels
 	CA     []byte   // the certificate of a Secure deployment, in PEM
 
+	// Direct maps the address that a [Tapped] server announces to its own, so that clients skip the tap.
+	Direct map[string]string
+
 	// These are not handed to a child process.
 	Servers   []*Server            `json:"-"` // those that began as primaries come first
 	Sentinels []*Server            `json:"-"`
 	Mini      *miniredis.Miniredis `json:"-"`
+
+	plan *plan
 }
 
 // A Tweak changes a client's options.
@@ -89,6 +95,13 @@ func (d *Deployment) AsAdmin(options *redis.UniversalOptions) {
 }
 
 func (d *Deployment) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	if direct, tapped := d.Direct[addr]; tapped {
+		conn, err := new(net.Dialer).DialContext(ctx, network, direct)
+		if err != nil {
+			return nil, err
+		}
+		return divertedConn{conn.(*net.TCPConn), net.TCPAddrFromAddrPort(netip.MustParseAddrPort(addr))}, nil
+	}
 	if d.CA == nil {
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}
@@ -97,6 +110,15 @@ func (d *Deployment) dial(ctx context.Context, network, addr string) (net.Conn, 
 	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
 	return dialer.DialContext(ctx, network, addr)
 }
+
+// divertedConn shows the address that was dialled, by which a Sentinel client
+// tells its connections to an old primary.
+type divertedConn struct {
+	*net.TCPConn
+	dialled net.Addr
+}
+
+func (c divertedConn) RemoteAddr() net.Addr { return c.dialled }
 
 // Keys lists, in order, the keys on every primary whose names contain d.Prefix.
 func (d *Deployment) Keys(t testing.TB) []string {

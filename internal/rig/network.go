@@ -3,6 +3,7 @@ package rig
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,14 +15,20 @@ type network struct {
 	delay    time.Duration
 	hanging  bool
 	refusing bool
+	closed   bool
 	pumps    sync.WaitGroup
 }
 
 // A link joins a client's connection to a server's.
 type link struct {
 	client, server net.Conn
+	spared         atomic.Bool // the network's conditions do not apply to it
 	done           chan struct{}
 	once           sync.Once
+}
+
+func newLink(client, server net.Conn) *link {
+	return &link{client: client, server: server, done: make(chan struct{})}
 }
 
 func newNetwork() *network {
@@ -48,12 +55,15 @@ func (n *network) Cut() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for l := range n.links {
-		l.close()
+		if n.closed || !l.spared.Load() {
+			l.close()
+		}
 	}
 }
 
 func (n *network) close() {
-	n.Refuse()
+	n.change(func() { n.closed = true })
+	n.Cut()
 	n.pumps.Wait()
 }
 
@@ -67,11 +77,10 @@ func (n *network) change(apply func()) {
 
 // join runs a pump for each direction of a new link, and closes the link when
 // either ends. During an outage it closes the link at once, and returns false.
-func (n *network) join(client, server net.Conn, pumps ...func(*link)) bool {
-	l := &link{client: client, server: server, done: make(chan struct{})}
+func (n *network) join(l *link, pumps ...func(*link)) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.refusing {
+	if n.closed || n.refusing && !l.spared.Load() {
 		l.close()
 		return false
 	}
@@ -90,17 +99,20 @@ func (n *network) join(client, server net.Conn, pumps ...func(*link)) bool {
 
 // cross takes as long as one way over the network takes, and reports whether the link is still open.
 func (n *network) cross(l *link) bool {
-	for {
+	for !l.spared.Load() {
 		n.mu.Lock()
-		hanging, delay, changed := n.hanging, n.delay, n.changed
+		refusing, hanging, delay, changed := n.refusing, n.hanging, n.delay, n.changed
 		n.mu.Unlock()
-		if !hanging {
+		switch {
+		case refusing:
+			return false
+		case !hanging:
 			return delay == 0 || until(l, time.After(delay/2))
-		}
-		if !until(l, changed) {
+		case !until(l, changed):
 			return false
 		}
 	}
+	return true
 }
 
 // until waits for the event, and returns false if the link closes first.

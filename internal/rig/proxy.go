@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"bytes"
 	"net"
 	"testing"
 )
@@ -11,14 +12,21 @@ type Proxy struct {
 	*network
 
 	Addr string
+
+	marker []byte // if set, a connection is spared until it has carried this
 }
 
 // NewProxy relays connections to target until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
+	return newProxy(t, target, nil)
+}
+
+func newProxy(t testing.TB, target string, marker []byte) *Proxy {
+	t.Helper()
 	listener, err := net.Listen("tcp", loopbackAddr(0))
 	must(t, err)
-	p := &Proxy{network: newNetwork(), Addr: listener.Addr().String()}
+	p := &Proxy{network: newNetwork(), Addr: listener.Addr().String(), marker: marker}
 	p.pumps.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -30,7 +38,9 @@ func NewProxy(t testing.TB, target string) *Proxy {
 				_ = client.Close()
 				continue
 			}
-			p.join(client, server, func(l *link) { p.copy(l, server, client) }, func(l *link) { p.copy(l, client, server) })
+			l := newLink(client, server)
+			l.spared.Store(marker != nil)
+			p.join(l, func(l *link) { p.copy(l, server, client) }, func(l *link) { p.copy(l, client, server) })
 		}
 	})
 	t.Cleanup(func() {
@@ -44,6 +54,9 @@ func (p *Proxy) copy(l *link, to, from net.Conn) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
+		if l.spared.Load() && bytes.Contains(buffer[:n], p.marker) {
+			l.spared.Store(false)
+		}
 		if !p.cross(l) || err != nil {
 			return
 		}

@@ -61,11 +61,11 @@ func (r *Relay) dial(ctx context.Context, network, addr string) (net.Conn, error
 		return nil, err
 	}
 	c := &conversation{relay: r}
-	if !r.join(far, server, c.sendRequests, c.returnReplies) {
+	if !r.join(newLink(far, server), c.sendRequests, c.returnReplies) {
 		_ = near.Close()
 		return nil, &net.OpError{Op: "dial", Net: network, Addr: server.RemoteAddr(), Err: syscall.ECONNREFUSED}
 	}
-	return relayedConn{near, server.RemoteAddr()}, nil
+	return divertedConn{near, server.RemoteAddr()}, nil
 }
 
 // socketPair is used instead of net.Pipe because go-redis checks an idle connection through its socket.
@@ -84,14 +84,6 @@ func socketPair() (near, far *net.TCPConn, err error) {
 	}
 	return near, far, nil
 }
-
-// relayedConn shows the server's address, by which a Sentinel client tells connections to an old primary.
-type relayedConn struct {
-	*net.TCPConn
-	server net.Addr
-}
-
-func (c relayedConn) RemoteAddr() net.Addr { return c.server }
 
 // A conversation follows the commands and replies on one link. It relies on
 // go-redis reading all replies to a pipeline before it sends the next.

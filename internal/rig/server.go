@@ -26,11 +26,15 @@ type Server struct {
 	Addr   string
 	Client *redis.Client // unlimited, and straight to this server
 
-	sentinel *redis.SentinelClient
-	binary   string
-	port     string
-	dir      string
-	args     []string
+	// Replication carries what a [Tapped] server sends to its replicas, and nothing else.
+	Replication *Proxy
+
+	announcedPort string
+	sentinel      *redis.SentinelClient
+	binary        string
+	port          string
+	dir           string
+	args          []string
 }
 
 // newServer prepares a server's port, folder and clients; Restart starts it.
@@ -44,7 +48,7 @@ func newServer(t testing.TB, d *Deployment) *Server {
 	dir, err := os.MkdirTemp("", "onceward-redis-") // a shared server outlives t.TempDir
 	must(t, err)
 	port := reservePort(t)
-	s := &Server{Addr: loopback + ":" + port, binary: binary, port: port, dir: dir}
+	s := &Server{Addr: loopback + ":" + port, binary: binary, port: port, announcedPort: port, dir: dir}
 	options := &redis.UniversalOptions{
 		Addrs: []string{s.Addr}, Dialer: d.dial, Protocol: 2, DialerRetries: 1, ContextTimeoutEnabled: true,
 		ReadTimeout: Patience,
@@ -63,8 +67,17 @@ func newServer(t testing.TB, d *Deployment) *Server {
 	return s
 }
 
-// Restart kills the server if it runs, and starts it on the same port and files.
-func (s *Server) Restart(t testing.TB) {
+// tap makes the server announce a proxy's port as its own, so that replicas connect there.
+func (s *Server) tap(t testing.TB) {
+	t.Helper()
+	s.Replication = newProxy(t, s.Addr, []byte("REPLCONF"))
+	_, s.announcedPort, _ = net.SplitHostPort(s.Replication.Addr)
+	s.args = append(s.args, "--replica-announce-port", s.announcedPort,
+		"--cluster-announce-port", s.announcedPort, "--cluster-announce-bus-port", s.busPort())
+}
+
+// Restart kills the server if it runs, and starts it on the same port and files, with any further arguments.
+func (s *Server) Restart(t testing.TB, args ...string) {
 	t.Helper()
 	if s.process != nil {
 		s.Kill()
@@ -72,7 +85,7 @@ func (s *Server) Restart(t testing.TB) {
 	log, err := os.OpenFile(filepath.Join(s.dir, logFile), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	must(t, err)
 	defer log.Close()
-	cmd := exec.Command(s.binary, slices.Concat([]string{filepath.Join(s.dir, configFile)}, s.args, []string{"--bind", loopback})...)
+	cmd := exec.Command(s.binary, slices.Concat([]string{filepath.Join(s.dir, configFile)}, s.args, args, []string{"--bind", loopback})...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	s.process = startProcess(t, cmd)
 	Eventually(t, "the server answers", func() bool {

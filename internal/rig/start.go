@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"testing"
@@ -19,6 +18,7 @@ type plan struct {
 	args        []string
 	replicas    int
 	detectAfter time.Duration
+	tapped      bool
 }
 
 // Args passes more arguments to each data server, such as "--maxmemory", "1mb".
@@ -31,6 +31,9 @@ func Replicas(n int) Option { return func(p *plan) { p.replicas = n } }
 // replaces it. The default is long enough that a busy machine causes no failover.
 func DetectAfter(d time.Duration) Option { return func(p *plan) { p.detectAfter = d } }
 
+// Tapped sends replication through each server's [Server.Replication], whichever server is the primary.
+func Tapped() Option { return func(p *plan) { p.tapped = true } }
+
 func (p *plan) detectMillis() string { return strconv.FormatInt(p.detectAfter.Milliseconds(), 10) }
 
 // Start starts a deployment for this test alone, and stops it when the test ends.
@@ -41,7 +44,7 @@ func Start(t testing.TB, kind Kind, options ...Option) *Deployment {
 	for _, option := range options {
 		option(p)
 	}
-	d := &Deployment{Kind: kind, Prefix: newPrefix()}
+	d := &Deployment{Kind: kind, Prefix: newPrefix(), plan: p}
 	switch kind {
 	case Miniredis:
 		d.Mini = miniredis.RunT(t)
@@ -64,15 +67,27 @@ func Start(t testing.TB, kind Kind, options ...Option) *Deployment {
 	default:
 		t.Fatalf("rig: no deployment of kind %q", kind)
 	}
+	if p.tapped {
+		d.Direct = map[string]string{}
+		for _, s := range d.Servers {
+			d.Direct[loopback+":"+s.announcedPort] = s.Addr
+		}
+	}
 	return d
 }
 
-func (d *Deployment) addServer(t testing.TB, p *plan, args ...string) *Server {
+func (d *Deployment) addServer(t testing.TB, p *plan) *Server {
 	t.Helper()
 	s := newServer(t, d)
 	s.args = slices.Concat([]string{
 		"--port", s.port, "--save", "", "--repl-diskless-sync", "yes", "--repl-diskless-sync-delay", "0",
-	}, args, p.args)
+	}, p.args)
+	if d.IsCluster() {
+		s.args = append(s.args, "--cluster-enabled", "yes", "--cluster-node-timeout", p.detectMillis())
+	}
+	if p.tapped {
+		s.tap(t)
+	}
 	s.Restart(t)
 	d.Servers = append(d.Servers, s)
 	return s
@@ -81,9 +96,8 @@ func (d *Deployment) addServer(t testing.TB, p *plan, args ...string) *Server {
 func (d *Deployment) startReplicated(t testing.TB, p *plan) {
 	t.Helper()
 	primary := d.addServer(t, p)
-	host, port, _ := net.SplitHostPort(primary.Addr)
 	for range p.replicas {
-		d.addServer(t, p, "--replicaof", host, port)
+		d.addServer(t, p).Do(t, "replicaof", loopback, primary.announcedPort)
 	}
 	awaitFirstSync(t, primary, p.replicas)
 	d.Addrs = []string{primary.Addr}
@@ -107,22 +121,16 @@ func awaitFirstSync(t testing.TB, primary *Server, replicas int) {
 func (d *Deployment) startSentinels(t testing.TB, p *plan) {
 	t.Helper()
 	const sentinels = 3
-	host, port, _ := net.SplitHostPort(d.Servers[0].Addr)
 	d.Addrs = nil
 	for range sentinels {
 		s := newServer(t, d)
 		s.args = []string{"--sentinel", "--port", s.port}
 		s.writeFile(t, configFile, fmt.Appendf(nil,
 			"sentinel monitor %[1]s %[2]s %[3]s 2\nsentinel down-after-milliseconds %[1]s %[4]s\nsentinel failover-timeout %[1]s 3000\n",
-			MasterName, host, port, p.detectMillis()))
+			MasterName, loopback, d.Servers[0].announcedPort, p.detectMillis()))
 		s.Restart(t)
 		d.Sentinels = append(d.Sentinels, s)
 		d.Addrs = append(d.Addrs, s.Addr)
 	}
-	for _, s := range d.Sentinels {
-		Eventually(t, "the Sentinels know each other and the replicas", func() bool {
-			view := s.sentinel.Master(context.Background(), MasterName).Val()
-			return view["num-other-sentinels"] == strconv.Itoa(sentinels-1) && view["num-slaves"] == strconv.Itoa(p.replicas)
-		})
-	}
+	Eventually(t, "the Sentinels know each other and the replicas", func() bool { return d.sentinelsWatch(d.Servers[0]) })
 }
