@@ -51,7 +51,11 @@ func (c *Client) engine() *engine.Engine { return (*engine.Handle)(c).Engine() }
 // Check reports whether every primary answers and is safe to rely on. Calls
 // make the same checks themselves; this one finds a problem at start-up.
 func (c *Client) Check(ctx context.Context) error {
-	return c.engine().Runner.Check(ctx)
+	e := c.engine()
+	if e == nil {
+		return engine.ErrNoClient
+	}
+	return e.Runner.Check(ctx)
 }
 
 // Shutdown closes the Client without cutting work off. It refuses new calls,

@@ -95,7 +95,11 @@ func (c *Client) Forget(ctx context.Context, key Key) error {
 	}
 
 	attempt := call.NewAttempt()
-	_, err = e.Runner.Do(ctx, runner.NewOp(lua.GuardForget, c.guardKey(key), string(attempt[:])))
+	op := runner.NewOp(lua.GuardForget, c.guardKey(key), string(attempt[:]))
+	if _, err = e.Runner.Do(ctx, op); err != nil && op.Unsettled() {
+		// Marks the attempt, or a copy still on the wire could free a later guard.
+		e.Runner.Insist(runner.NewOp(lua.GuardGiveBack, c.guardKey(key), string(attempt[:])), time.Minute)
+	}
 	return current.Conclude(true, err)
 }
 

@@ -87,6 +87,10 @@ type UnknownRun struct {
 func (c *Client) UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[UnknownRun, error] {
 	return func(yield func(UnknownRun, error) bool) {
 		e := c.engine()
+		if e == nil {
+			yield(UnknownRun{}, engine.ErrNoClient)
+			return
+		}
 		records, listed := 0, map[Key]bool{} // SCAN can repeat a key
 		for page, err := range e.Runner.Scan(ctx, e.Keys.Pattern(e.Records)) {
 			var runs []UnknownRun

@@ -48,16 +48,21 @@ func appendValue(text []byte, value any) ([]byte, error) {
 	case v.CanUint():
 		return strconv.AppendUint(append(text, 'n'), v.Uint(), 10), nil
 	case !v.IsValid():
-	case v.Type() == reflect.TypeFor[[]byte]():
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 && !jsonfit.EncodesItself(v.Type()):
 		return append(append(text, 's'), v.Bytes()...), nil
 	case v.Type() == reflect.TypeFor[time.Time]():
 		instant, _ := reflect.TypeAssert[time.Time](v)
 		value = instant.UTC()
+	default:
+		// Through a pointer, so that methods with pointer receivers are used.
+		pointer := reflect.New(v.Type())
+		pointer.Elem().Set(v)
+		value = pointer.Interface()
 	}
 
 	encoded, err := json.Marshal(value)
 	if err != nil {
-		return nil, fmt.Errorf("%T: %w", value, err)
+		return nil, fmt.Errorf("%v: %w", v.Type(), err)
 	}
 	if err := jsonfit.Value(value); err != nil {
 		return nil, err

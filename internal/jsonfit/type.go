@@ -3,6 +3,7 @@ package jsonfit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -43,7 +44,7 @@ func (w *typeWalk) visit(t reflect.Type) error {
 	}
 	w.seen[t] = true
 
-	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && encodesItself(t) {
+	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && EncodesItself(t) {
 		return w.visitMarshaler(t)
 	}
 	switch t.Kind() { //nolint:exhaustive // The rest are plain values.
@@ -54,10 +55,10 @@ func (w *typeWalk) visit(t reflect.Type) error {
 	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
 		return fmt.Errorf("JSON has no form for %v", t)
 	case reflect.Map:
-		if key := reflect.Zero(t.Key()); key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !encodesItself(t.Key()) {
+		if key := reflect.Zero(t.Key()); key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !EncodesItself(t.Key()) {
 			return fmt.Errorf("JSON has no form for the keys of %v", t)
 		}
-		return w.visit(t.Elem())
+		return cmp.Or(checkUnaddressable(t.Elem()), w.visit(t.Elem()))
 	case reflect.Pointer, reflect.Slice, reflect.Array:
 		return w.visit(t.Elem())
 	case reflect.Struct:
@@ -109,7 +110,7 @@ func (w *typeWalk) visitMarshaler(t reflect.Type) error {
 	}
 	// A struct that embeds time.Time, say, inherits a method that writes the time alone.
 	for field := range t.Fields() {
-		if field.Anonymous && encodesItself(field.Type) && writesOnly(t, field) {
+		if field.Anonymous && EncodesItself(field.Type) && writesOnly(t, field) {
 			return fmt.Errorf("%v is marshalled by its embedded %v, which leaves its other fields out", t, field.Type)
 		}
 	}
@@ -125,7 +126,28 @@ func writesOnly(t reflect.Type, embedded reflect.StructField) (same bool) {
 	return bytes.Equal(whole, part)
 }
 
-func encodesItself(t reflect.Type) bool {
+// checkUnaddressable is for a t in a map or an interface. There JSON cannot call
+// a method on *t, and writes a big.Int, say, as {}.
+func checkUnaddressable(t reflect.Type) error {
+	switch {
+	case t.Implements(reflect.TypeFor[json.Marshaler]()):
+	case t.Implements(reflect.TypeFor[encoding.TextMarshaler]()) && !implements[json.Marshaler](t):
+	case EncodesItself(t):
+		return fmt.Errorf("in a map or an interface, JSON marshals %v only through a pointer", t)
+	case t.Kind() == reflect.Array:
+		return checkUnaddressable(t.Elem())
+	case t.Kind() == reflect.Struct:
+		for field := range t.Fields() {
+			if err := checkUnaddressable(field.Type); err != nil && !skipped(field) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// EncodesItself reports whether t or *t has a method that JSON calls to write it.
+func EncodesItself(t reflect.Type) bool {
 	return implements[json.Marshaler](t) || implements[encoding.TextMarshaler](t)
 }
 

@@ -1,6 +1,7 @@
 package jsonfit
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"unicode/utf8"
@@ -18,11 +19,11 @@ func Value(value any) error {
 func visitValue(v reflect.Value) error {
 	if v.Kind() == reflect.Interface && !v.IsNil() {
 		v = v.Elem()
-		if err := (check{t: v.Type()}).cached(); err != nil {
+		if err := cmp.Or(checkUnaddressable(v.Type()), check{t: v.Type()}.cached()); err != nil {
 			return err
 		}
 	}
-	if encodesItself(v.Type()) {
+	if EncodesItself(v.Type()) {
 		return nil
 	}
 

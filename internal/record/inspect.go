@@ -37,6 +37,11 @@ func ParseStatus(reply string) (Seen, time.Duration, error) {
 // if that is empty. It reports false if the record is not unknown.
 func Resolve(ctx context.Context, r *runner.Runner, key, outcome string, retention time.Duration) (bool, error) {
 	attempt := call.NewAttempt()
-	reply, err := r.Do(ctx, runner.NewOp(lua.RecordResolve, key, string(attempt[:]), outcome, call.Millis(retention)))
+	op := runner.NewOp(lua.RecordResolve, key, string(attempt[:]), outcome, call.Millis(retention))
+	reply, err := r.Do(ctx, op)
+	if reply != "+" && op.Unsettled() {
+		// Marks the attempt, or a copy still on the wire could settle a later run.
+		r.Insist(runner.NewOp(lua.RecordRelease, key, string(attempt[:]), "0"), time.Minute)
+	}
 	return reply == "+", err
 }

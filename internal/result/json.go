@@ -24,7 +24,7 @@ func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
 
 	// JSON writes U+FFFD for bytes that are not text, so only then is there any to find.
 	if bytes.Contains(text, []byte(`\ufffd`)) || bytes.Contains(text, []byte("\ufffd")) {
-		return text, jsonfit.Value(value)
+		return text, jsonfit.Value(&value)
 	}
 	return text, nil
 }
