@@ -3,7 +3,6 @@ package oncesql_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -106,17 +105,16 @@ func TestInstancesCreateTheTableAtOnce(t *testing.T) {
 // The files in testdata are what users have in their databases. They are never edited.
 func TestFirstFormatStillOpens(t *testing.T) {
 	onEach(t, func(f *fixture) {
-		sample, err := os.ReadFile("testdata/format1/" + string(f.cfg.Dialect) + ".sql")
-		f.ok(err)
-		equal(f, "Schema is the sample's", strings.HasPrefix(string(sample), f.db.Schema()), true)
+		sample := readFile(f.T, "testdata/format1/"+string(f.cfg.Dialect)+".sql")
+		equal(f, "Schema is the sample's", strings.HasPrefix(sample, f.db.Schema()), true)
 		f.exec(createDebits, "DROP TABLE onceward_records")
-		f.execScript(string(sample))
+		f.execScript(sample)
 
 		r, replayed := f.pay(f.db, payment, onceward.WithInput("EUR", 100))
 		equal(f, "receipt", r, receipt{"R-1"})
 		equal(f, "replayed", replayed, true)
 
-		_, err = oncesql.Do(f.Context(), f.db, onceward.Key{ID: "payment-2"}, debit)
+		_, err := oncesql.Do(f.Context(), f.db, onceward.Key{ID: "payment-2"}, debit)
 		equal(f, "final error", fmt.Sprint(err), "declined: no funds")
 
 		type renamed struct{ No string }

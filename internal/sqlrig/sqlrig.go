@@ -9,7 +9,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -19,6 +18,8 @@ import (
 	_ "github.com/go-sql-driver/mysql" // the drivers that a Kind names
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
+
+	"github.com/onceward/onceward/internal/rig"
 )
 
 // Kind is a database product.
@@ -48,8 +49,7 @@ type Database struct {
 
 var created atomic.Int64
 
-// New creates an empty database. If the server is not installed, it skips the test, or fails it when
-// ONCEWARD_TEST_STRICT is 1.
+// New creates an empty database. A server that is not installed is [rig.Missing].
 func New(tb testing.TB, kind Kind) Database {
 	tb.Helper()
 	if kind == SQLite {
@@ -59,8 +59,8 @@ func New(tb testing.TB, kind Kind) Database {
 
 	s := servers[kind]
 	if err := s.ensureStarted(); err != nil {
-		if errors.Is(err, exec.ErrNotFound) && os.Getenv("ONCEWARD_TEST_STRICT") != "1" {
-			tb.Skipf("%s is not installed: %v", kind, err)
+		if errors.Is(err, exec.ErrNotFound) {
+			rig.Missing(tb, string(kind))
 		}
 		tb.Fatalf("start %s: %v", kind, err)
 	}
