@@ -94,7 +94,7 @@ func (s *shared) allow(ctx context.Context, subject string) (Decision, error) {
 		decision, err = parseDecision(reply)
 	}
 	if !decision.Allowed && op.Unsettled() {
-		s.engine.Runner.Insist(runner.NewOp(lua.WindowGiveBack, key, attempt, s.per), max(s.span, time.Second))
+		s.giveBack(key, attempt)
 	}
 	return decision, current.Conclude(decision.Allowed, err)
 }
@@ -117,7 +117,15 @@ func (s *shared) reset(ctx context.Context, subject string) error {
 	}
 	defer current.End()
 
-	attempt := call.NewAttempt()
-	_, err = s.engine.Runner.Do(ctx, runner.NewOp(lua.WindowReset, s.key(subject), string(attempt[:]), s.per))
+	id := call.NewAttempt()
+	key, attempt := s.key(subject), string(id[:])
+	op := runner.NewOp(lua.WindowReset, key, attempt, s.per)
+	if _, err = s.engine.Runner.Do(ctx, op); err != nil && op.Unsettled() {
+		s.giveBack(key, attempt) // or it could land later, and wipe what came since
+	}
 	return current.Conclude(true, err)
+}
+
+func (s *shared) giveBack(key, attempt string) {
+	s.engine.Runner.Insist(runner.NewOp(lua.WindowGiveBack, key, attempt, s.per), max(s.span, time.Second))
 }

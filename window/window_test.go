@@ -168,6 +168,27 @@ func TestResentResetKeepsLaterAttempts(t *testing.T) {
 	})
 }
 
+func TestAbandonedResetCannotLandLater(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		relay := d.Relay(t)
+		w := newWindow(t, relay.Client(t), d.Prefix, hourly(1))
+		if err := w.Reset(t.Context(), "ann"); err != nil {
+			t.Fatal(err)
+		}
+
+		trap := relay.HoldRequest(rig.Containing(d.Prefix))
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { <-trap.Sprung(); cancel() }()
+		if err := w.Reset(ctx, "ann"); err == nil || !allow(t, w, "ann").Allowed {
+			t.Fatalf("Reset returned %v, or the attempt after it was refused", err)
+		}
+		trap.Release(t)
+		if allow(t, w, "ann").Allowed {
+			t.Fatal("the abandoned Reset wiped an attempt that came after it")
+		}
+	})
+}
+
 func TestRedisSeesOnlyAKeyedHash(t *testing.T) {
 	d := rig.Shared(t, rig.Miniredis)
 	for _, secret := range []string{"", "one", "two"} {
