@@ -78,7 +78,7 @@ func TestClosedClientRefusesEveryCall(t *testing.T) {
 func beginShutdown(ctx context.Context, t *testing.T, in *fixture.Instance) *fixture.Pending[bool] {
 	shutdown := fixture.Go(t, func() (bool, error) { return true, in.Shutdown(ctx) })
 	rig.Eventually(t, "new calls are refused", func() bool {
-		return errors.Is(errOf(in.Status(ctx, onceward.Key{})), onceward.ErrClosed)
+		return errors.Is(fixture.Err(in.Status(ctx, onceward.Key{})), onceward.ErrClosed)
 	})
 	return shutdown
 }
@@ -124,7 +124,7 @@ func (suite) CloseEndsAWait(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	a.Begin(t.Context(), order)
 	duplicate := b.GoDo(t.Context(), order, fixture.Never[string](t))
-	awaitWaiter(t, d, order)
+	fixture.AwaitWaiter(t, d, order)
 	fixture.Must(t, b.Close())
 	fixture.Is(t, duplicate.Err(), onceward.ErrClosed)
 }
@@ -140,7 +140,7 @@ func TestCloseLeavesNoGoroutineAndRedisOpen(t *testing.T) {
 		ctx, hangUp := context.WithCancel(t.Context())
 		run := a.Begin(ctx, order)
 		duplicate := a.GoDo(t.Context(), order, fixture.Never[string](t))
-		awaitWaiter(t, d, order)
+		fixture.AwaitWaiter(t, d, order)
 		hangUp()
 		run.Succeed("saved in the background")
 		duplicate.Value()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/rig"
 )
 
@@ -139,15 +138,6 @@ func (suite) OtherInputIsAMismatchInEveryState(t *testing.T, d *rig.Deployment) 
 	a.WantReplay(order, "receipt", onceward.WithInput("order-1", int64(1999)))
 }
 
-// awaitWaiter returns once a duplicate has asked to be woken.
-func awaitWaiter(t *testing.T, d *rig.Deployment, key onceward.Key) {
-	t.Helper()
-	admin := d.Admin(t)
-	rig.Eventually(t, "a duplicate waits", func() bool {
-		return admin.GetRange(t.Context(), fixture.Name(d, keys.Run, key), 0, 3).Val() == "ow1w"
-	})
-}
-
 func (suite) DuplicateWaitsForHoweverTheRunEnds(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	for i, c := range []struct {
@@ -161,7 +151,7 @@ func (suite) DuplicateWaitsForHoweverTheRunEnds(t *testing.T, d *rig.Deployment)
 		key := numbered(3)[i]
 		run := a.Begin(t.Context(), key)
 		duplicate := b.GoDo(t.Context(), key, fixture.Return("second", nil))
-		awaitWaiter(t, d, key)
+		fixture.AwaitWaiter(t, d, key)
 		run.End("first", c.ending)
 
 		got, err := duplicate.Result()
@@ -184,7 +174,7 @@ func (suite) WaitingDuplicateReturnsWhenItsContextEnds(t *testing.T, d *rig.Depl
 	run := a.Begin(t.Context(), order)
 	ctx, hangUp := context.WithCancel(t.Context())
 	duplicate := b.GoDo(ctx, order, fixture.Never[string](t))
-	awaitWaiter(t, d, order)
+	fixture.AwaitWaiter(t, d, order)
 	hangUp()
 	fixture.Is(t, duplicate.Err(), onceward.ErrInProgress)
 	fixture.Is(t, duplicate.Err(), context.Canceled)

@@ -21,13 +21,15 @@ var badDurations = []time.Duration{-time.Second, time.Millisecond - 1, math.MaxI
 // keyedCalls is every call that takes a key, by name.
 func keyedCalls(t *testing.T, c *onceward.Client, key onceward.Key) map[string]func(context.Context) error {
 	return map[string]func(context.Context) error{
-		"First":     func(ctx context.Context) error { return errOf(c.First(ctx, key, time.Hour)) },
-		"FirstEach": func(ctx context.Context) error { return errOf(c.FirstEach(ctx, []onceward.Key{order, key}, time.Hour)) },
-		"Forget":    func(ctx context.Context) error { return c.Forget(ctx, key) },
-		"Do": func(ctx context.Context) error {
-			return errOf(onceward.Do(ctx, c, key, fixture.Never[string](t), onceward.WithRerun()))
+		"First": func(ctx context.Context) error { return fixture.Err(c.First(ctx, key, time.Hour)) },
+		"FirstEach": func(ctx context.Context) error {
+			return fixture.Err(c.FirstEach(ctx, []onceward.Key{order, key}, time.Hour))
 		},
-		"Status":  func(ctx context.Context) error { return errOf(c.Status(ctx, key)) },
+		"Forget": func(ctx context.Context) error { return c.Forget(ctx, key) },
+		"Do": func(ctx context.Context) error {
+			return fixture.Err(onceward.Do(ctx, c, key, fixture.Never[string](t), onceward.WithRerun()))
+		},
+		"Status":  func(ctx context.Context) error { return fixture.Err(c.Status(ctx, key)) },
 		"Resolve": func(ctx context.Context) error { return c.Resolve(ctx, key, onceward.DidNotHappen()) },
 	}
 }
@@ -44,8 +46,6 @@ func allCalls(t *testing.T, c *onceward.Client) map[string]func(context.Context)
 	}
 	return calls
 }
-
-func errOf[T any](_ T, err error) error { return err }
 
 // offline returns an instance that fails the test if it sends anything to Redis.
 func offline(t *testing.T) *fixture.Instance {
@@ -71,11 +71,11 @@ func TestBadKeyIsRefusedByEveryCall(t *testing.T) {
 func TestBadDurationIsRefused(t *testing.T) {
 	a, ctx := offline(t), t.Context()
 	do := func(option onceward.Option) error {
-		return errOf(onceward.Do(ctx, a.Client, order, fixture.Never[string](t), option, onceward.WithInput(1)))
+		return fixture.Err(onceward.Do(ctx, a.Client, order, fixture.Never[string](t), option, onceward.WithInput(1)))
 	}
 	for _, d := range append(badDurations, 0) {
-		fixture.Is(t, errOf(a.First(ctx, order, d)), onceward.ErrInvalidArgument, "ttl", d.String())
-		fixture.Is(t, errOf(a.FirstEach(ctx, numbered(1), d)), onceward.ErrInvalidArgument, "ttl")
+		fixture.Is(t, fixture.Err(a.First(ctx, order, d)), onceward.ErrInvalidArgument, "ttl", d.String())
+		fixture.Is(t, fixture.Err(a.FirstEach(ctx, numbered(1), d)), onceward.ErrInvalidArgument, "ttl")
 		fixture.Is(t, do(onceward.WithRetention(d)), onceward.ErrInvalidArgument, "WithRetention")
 		fixture.Is(t, do(onceward.WithLongestRun(d)), onceward.ErrInvalidArgument, "WithLongestRun")
 		if d != 0 {
@@ -87,15 +87,15 @@ func TestBadDurationIsRefused(t *testing.T) {
 func TestBadArgumentIsNamed(t *testing.T) {
 	a, ctx := offline(t), t.Context()
 	do := func(options ...onceward.Option) error {
-		return errOf(onceward.Do(ctx, a.Client, order, fixture.Never[int](t), options...))
+		return fixture.Err(onceward.Do(ctx, a.Client, order, fixture.Never[int](t), options...))
 	}
 	hook := onceward.WithReconcile(func(context.Context, onceward.UnknownRun) (int, error) { return 0, nil })
 	type hidden struct{ cents int }
 
 	for reason, err := range map[string]error{
-		"function is nil":        errOf(onceward.Do[int](ctx, a.Client, order, nil)),
-		"unexported field cents": errOf(onceward.Do(ctx, a.Client, order, fixture.Never[hidden](t))),
-		"is an interface":        errOf(onceward.Do(ctx, a.Client, order, fixture.Never[any](t))),
+		"function is nil":        fixture.Err(onceward.Do[int](ctx, a.Client, order, nil)),
+		"unexported field cents": fixture.Err(onceward.Do(ctx, a.Client, order, fixture.Never[hidden](t))),
+		"is an interface":        fixture.Err(onceward.Do(ctx, a.Client, order, fixture.Never[any](t))),
 		"option is nil":          do(nil),
 		"hook is nil":            do(onceward.WithReconcile[int](nil)),
 		"does not return int":    do(hookThatSays("", nil)),
@@ -103,8 +103,8 @@ func TestBadArgumentIsNamed(t *testing.T) {
 		"codec is nil":           do(onceward.WithCodec[int](nil)),
 		"no codec for int":       do(onceward.WithCodec(plainText{})),
 		"value 2 of WithInput":   do(onceward.WithInput(1, hidden{1})),
-		"limit is 10000":         errOf(a.FirstEach(ctx, numbered(10_001), time.Hour)),
-		"at index 1":             errOf(a.FirstEach(ctx, []onceward.Key{order, {}}, time.Hour)),
+		"limit is 10000":         fixture.Err(a.FirstEach(ctx, numbered(10_001), time.Hour)),
+		"at index 1":             fixture.Err(a.FirstEach(ctx, []onceward.Key{order, {}}, time.Hour)),
 		"Resolution is empty":    a.Resolve(ctx, order, onceward.Resolution{}),
 		"could differ":           a.Resolve(ctx, order, onceward.Happened(hidden{1})),
 		"too large":              a.Resolve(ctx, order, onceward.Happened(make([]byte, 4<<20))),
@@ -125,9 +125,9 @@ func TestClientThatNewDidNotMakeIsRefused(t *testing.T) {
 func TestNewNamesTheBadField(t *testing.T) {
 	rdb := rig.Start(t, rig.Miniredis).Client(t)
 	for _, prefix := range []string{"{shop}:", "shop}", strings.Repeat("x", 1025)} {
-		fixture.Is(t, errOf(onceward.New(rdb, onceward.Config{Prefix: prefix})), onceward.ErrInvalidArgument, "Config.Prefix")
+		fixture.Is(t, fixture.Err(onceward.New(rdb, onceward.Config{Prefix: prefix})), onceward.ErrInvalidArgument, "Config.Prefix")
 	}
-	fixture.Is(t, errOf(onceward.New(rdb, onceward.Config{MinReplicas: -1})), onceward.ErrInvalidArgument, "Config.MinReplicas")
+	fixture.Is(t, fixture.Err(onceward.New(rdb, onceward.Config{MinReplicas: -1})), onceward.ErrInvalidArgument, "Config.MinReplicas")
 
 	for field := range reflect.TypeFor[onceward.Config]().Fields() {
 		if field.Type != reflect.TypeFor[time.Duration]() {
@@ -136,7 +136,7 @@ func TestNewNamesTheBadField(t *testing.T) {
 		for _, d := range badDurations {
 			var config onceward.Config
 			reflect.ValueOf(&config).Elem().FieldByIndex(field.Index).SetInt(int64(d))
-			fixture.Is(t, errOf(onceward.New(rdb, config)), onceward.ErrInvalidArgument, "Config."+field.Name+" ")
+			fixture.Is(t, fixture.Err(onceward.New(rdb, config)), onceward.ErrInvalidArgument, "Config."+field.Name+" ")
 		}
 	}
 }
@@ -145,10 +145,10 @@ func TestNewRefusesAClientThatMovesKeys(t *testing.T) {
 	ring := redis.NewRing(&redis.RingOptions{})
 	defer ring.Close()
 	for _, rdb := range []redis.UniversalClient{ring, new(redis.MultiDBClient)} {
-		fixture.Is(t, errOf(onceward.New(rdb, onceward.Config{})), onceward.ErrInvalidArgument, "moves keys")
+		fixture.Is(t, fixture.Err(onceward.New(rdb, onceward.Config{})), onceward.ErrInvalidArgument, "moves keys")
 	}
 	for _, rdb := range []redis.UniversalClient{nil, (*redis.Client)(nil)} {
-		fixture.Is(t, errOf(onceward.New(rdb, onceward.Config{})), onceward.ErrInvalidArgument, "is nil")
+		fixture.Is(t, fixture.Err(onceward.New(rdb, onceward.Config{})), onceward.ErrInvalidArgument, "is nil")
 	}
 }
 

@@ -1,0 +1,266 @@
+package record_test
+
+import (
+	"errors"
+	"flag"
+	"log/slog"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"pgregory.net/rapid"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/result"
+	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/runner"
+)
+
+func TestMain(m *testing.M) {
+	// The command line, which is parsed later, can choose others.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "400", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	rig.Main(m)
+}
+
+// Callers claim, end, lapse and resolve one record in any order, and any command
+// that took effect may land again at any later time.
+func TestRecordFollowsItsModel(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	rdb, wire := d.Client(t), new(wiretap)
+	rdb.AddHook(wire)
+	r, err := runner.New(rdb, runner.Config{Channel: d.Prefix, ReplicaWait: time.Second, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+
+	records := 0
+	rapid.Check(t, func(t *rapid.T) {
+		records++
+		m := &model{runner: r, rdb: rdb, wire: wire, key: d.Prefix + strconv.Itoa(records)}
+		m.unused = rapid.SampledFrom([]record.State{record.Absent, record.Issued}).Draw(t, "start")
+		if m.state = m.unused; m.state == record.Issued {
+			wantErr(t, rdb.Set(t.Context(), m.key, "ow1i"+hoursAhead(1), time.Hour).Err(), nil)
+		}
+		t.Repeat(rapid.StateMachineActions(m))
+	})
+}
+
+// An attempt is a claim that was granted.
+type attempt struct {
+	run      *record.Run
+	tookOver bool
+	fallback *attempt // the first run, if it is the one taken over
+	ended    bool
+}
+
+// A model is what the record should be, beside the real one.
+type model struct {
+	runner *runner.Runner
+	rdb    redis.UniversalClient
+	wire   *wiretap
+	key    string
+
+	unused, state record.State
+	holder        *attempt
+	lapsed        bool // Unknown only because the lease is over, so that it can be renewed
+	input         call.Input
+	outcome       string
+
+	attempts []*attempt
+	repeats  []func(*rapid.T)
+}
+
+func (m *model) become(state record.State, holder *attempt) {
+	m.state, m.holder, m.lapsed = state, holder, false
+}
+
+func (m *model) Check(t *rapid.T) {
+	reply, err := m.runner.Do(t.Context(), record.StatusOp(m.key, true))
+	wantErr(t, err, nil)
+	seen, ttl, err := record.ParseStatus(reply)
+	wantErr(t, err, nil)
+	m.compare(t, seen)
+	if (ttl > 30*time.Minute) == (m.state == record.Absent) || m.rdb.PTTL(t.Context(), m.key).Val() == -1 {
+		t.Fatalf("in state %c the key has %v left, or no expiry", m.state, ttl)
+	}
+}
+
+func (m *model) compare(t *rapid.T, seen record.Seen) {
+	if seen.State != m.state || seen.Outcome != m.outcome || (m.state != m.unused && seen.Input != m.input) {
+		t.Fatalf("the record is %c %x %q, want %c %x %q", seen.State, seen.Input, seen.Outcome, m.state, m.input, m.outcome)
+	}
+}
+
+func (m *model) Claim(t *rapid.T) {
+	request := record.Request{
+		Key: m.key, Lease: time.Hour, Keep: time.Hour, Token: m.unused == record.Issued,
+		Input:    call.Input{byte(rapid.IntRange(0, 5).Draw(t, "input") / 5)},
+		TakeOver: rapid.IntRange(0, 3).Draw(t, "take over") < 3,
+		Wake:     rapid.Bool().Draw(t, "wake"),
+	}
+	if request.Token && rarely(t, "consume") {
+		request.Consume, request.TakeOver = true, false
+	}
+	run, seen, err := record.Claim(t.Context(), m.runner, request)
+	wantErr(t, err, nil)
+
+	a := &attempt{run: run, tookOver: m.state == record.Unknown && request.TakeOver && request.Input == m.input}
+	if granted := a.tookOver || m.state == m.unused; granted != (run != nil) {
+		t.Fatalf("in state %c, granted is %v", m.state, run != nil)
+	} else if !granted {
+		m.compare(t, seen)
+		return
+	}
+	if a.tookOver == run.TookOver.IsZero() {
+		t.Fatalf("in state %c the run took over one of %v", m.state, run.TookOver)
+	}
+	if a.tookOver && m.holder != nil && !m.holder.tookOver {
+		a.fallback = m.holder
+	}
+
+	m.input = request.Input
+	m.become(record.Running, a)
+	m.mayLandAgain(func() { m.renew(a) })
+	if request.Consume {
+		m.state = record.Consumed
+		m.repeats = append(m.repeats, func(t *rapid.T) { m.release(t, a, false) }) // its caller had left
+	} else {
+		m.attempts = append(m.attempts, a)
+	}
+}
+
+// renew reports whether a is still running.
+func (m *model) renew(a *attempt) bool {
+	if m.holder == a && m.lapsed {
+		m.become(record.Running, a)
+	}
+	return m.holder == a && m.state == record.Running
+}
+
+func (m *model) Renew(t *rapid.T) {
+	a := m.pick(t)
+	_, err := a.run.Renew(t.Context())
+	wantErr(t, err, unless(m.renew(a), lease.ErrGone))
+}
+
+func (m *model) Lapse(t *rapid.T) {
+	if m.state != record.Running {
+		t.Skip()
+	}
+	const leaseEndAt = 45
+	wantErr(t, m.rdb.SetRange(t.Context(), m.key, leaseEndAt, hoursAhead(-1)).Err(), nil)
+	m.state, m.lapsed = record.Unknown, true
+}
+
+func (m *model) End(t *rapid.T) {
+	a := m.pick(t)
+	if a.ended {
+		t.Skip()
+	}
+	a.ended = true
+	ruledOut := a.tookOver && rapid.Bool().Draw(t, "ruled out")
+	end := func(t *rapid.T) { m.release(t, a, ruledOut) }
+	if rarely(t, "finish") {
+		outcome := result.Lost(strconv.Itoa(len(m.repeats)))
+		end = func(t *rapid.T) { m.finish(t, a, outcome) }
+	} else if rapid.Bool().Draw(t, "doubt") {
+		end = func(t *rapid.T) { m.doubt(t, a) }
+	}
+	end(t)
+	m.repeats = append(m.repeats, end)
+}
+
+func (m *model) finish(t *rapid.T, a *attempt, outcome result.Outcome) {
+	wantErr(t, a.run.Finish(t.Context(), outcome, time.Hour), unless(m.holder == a, record.ErrSuperseded))
+	if m.holder == a {
+		m.become(record.Done, a)
+		m.outcome = outcome.String()
+	}
+}
+
+func (m *model) doubt(t *rapid.T, a *attempt) {
+	wantErr(t, a.run.Doubt(t.Context()), unless(m.holder == a, record.ErrSuperseded))
+	if m.holder == a {
+		m.become(record.Unknown, a)
+	}
+}
+
+func (m *model) release(t *rapid.T, a *attempt, ruledOut bool) {
+	wantErr(t, a.run.Release(t.Context(), ruledOut), unless(m.state != record.Done, record.ErrSuperseded))
+	switch {
+	case m.holder != a:
+	case a.tookOver && !ruledOut:
+		m.become(record.Unknown, a.fallback)
+	default:
+		m.become(m.unused, nil)
+	}
+}
+
+func (m *model) Resolve(t *rapid.T) {
+	state, outcome := m.unused, ""
+	if rarely(t, "happened") {
+		state, outcome = record.Done, "vresolved"
+	}
+	resolved, err := record.Resolve(t.Context(), m.runner, m.key, outcome, time.Hour)
+	if err != nil || resolved != (m.state == record.Unknown) {
+		t.Fatalf("in state %c, Resolve returned %v, %v", m.state, resolved, err)
+	}
+	if resolved {
+		m.become(state, nil)
+		m.outcome = outcome
+		m.mayLandAgain(func() {})
+	}
+}
+
+func (m *model) Repeat(t *rapid.T) {
+	if len(m.repeats) == 0 {
+		t.Skip()
+	}
+	m.repeats[len(m.repeats)-1-rapid.IntRange(0, len(m.repeats)-1).Draw(t, "repeat")](t)
+}
+
+// mayLandAgain keeps a copy of the last command, and what it should do when it lands.
+func (m *model) mayLandAgain(effect func()) {
+	command := m.wire.last
+	m.repeats = append(m.repeats, func(t *rapid.T) {
+		wantErr(t, m.rdb.Do(t.Context(), command...).Err(), nil)
+		effect()
+	})
+}
+
+// pick favours the newest attempts, which still matter.
+func (m *model) pick(t *rapid.T) *attempt {
+	if len(m.attempts) == 0 {
+		t.Skip()
+	}
+	return m.attempts[len(m.attempts)-1-rapid.IntRange(0, len(m.attempts)-1).Draw(t, "attempt")]
+}
+
+// rarely is for the steps after which little more can happen.
+func rarely(t *rapid.T, label string) bool { return rapid.IntRange(0, 4).Draw(t, label) == 4 }
+
+func hoursAhead(n int) string {
+	return strconv.FormatInt(time.Now().Add(time.Duration(n)*time.Hour).UnixMilli(), 10)
+}
+
+func unless(ok bool, err error) error {
+	if ok {
+		return nil
+	}
+	return err
+}
+
+func wantErr(t *rapid.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
