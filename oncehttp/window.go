@@ -1,0 +1,57 @@
+package oncehttp
+
+import (
+	"net/http"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/window"
+)
+
+// WindowConfig sets up [Window].
+type WindowConfig struct {
+	// Subject says whose attempt a request is. It is required. An empty name refuses the request.
+	Subject func(r *http.Request) string
+
+	// WriteProblem replaces [WriteProblem].
+	WriteProblem ProblemWriter
+}
+
+// Window returns middleware that answers 429, with Retry-After, to a subject that has used up its window. Every
+// request counts but OPTIONS, which a browser sends by itself. Put it inside [Idempotency], where a replay does
+// not reach it.
+func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) http.Handler, error) {
+	switch {
+	case attempts == nil:
+		return nil, call.Invalid("the Window is nil")
+	case config.Subject == nil:
+		return nil, call.Invalid("oncehttp.WindowConfig.Subject is nil")
+	}
+	admit := func(r *http.Request) *Problem {
+		if r.Method == http.MethodOptions {
+			return nil
+		}
+		subject := config.Subject(r)
+		if problem := checkCaller(subject); problem != nil {
+			return problem
+		}
+		decision, err := attempts.Allow(r.Context(), subject)
+		switch {
+		case err != nil:
+			return failure(err)
+		case decision.Allowed:
+			return nil
+		}
+		problem := newProblem(ProblemTooSoon, nil)
+		problem.RetryAfter = max(problem.RetryAfter, decision.RetryAfter)
+		return problem
+	}
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if problem := admit(r); problem != nil {
+				config.WriteProblem.refuse(w, r, problem)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}, nil
+}
