@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/singleflight"
 )
+
+// detourTries is how many arbitrary keys are tried in search of another primary.
+const detourTries = 16
 
 // clusterClient is a *redis.ClusterClient, or a type that embeds one.
 type clusterClient interface {
@@ -45,7 +49,34 @@ func (c *cluster) nodeForKey(ctx context.Context, key string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.nodeOf(client), nil
+	n := c.nodeOf(client)
+	if n.silent() {
+		return c.detour(ctx, n), nil
+	}
+	return n, nil
+}
+
+// detour returns a primary that answers, whose MOVED will name the silent one or
+// its successor. A new slot map would be slower: go-redis may ask the silent
+// node for it, and wait out its ReadTimeout.
+func (c *cluster) detour(ctx context.Context, silent *node) *node {
+	for key := range detourTries {
+		if client, err := c.client.MasterForKey(ctx, strconv.Itoa(key)); err == nil && !c.nodeOf(client).silent() {
+			return c.nodeOf(client)
+		}
+	}
+	return silent
+}
+
+// silentAt returns the silent node at addr, if there is one. Only a call that it
+// answers ends its silence.
+func (c *cluster) silentAt(addr string) *node {
+	for _, value := range c.nodes.Range {
+		if n, ok := value.(*node); ok && n.silent() && n.client.Options().Addr == addr {
+			return n
+		}
+	}
+	return nil
 }
 
 // awaitSlotMap reads the first map on another goroutine, which ctx can walk away from.
@@ -95,6 +126,9 @@ func (c *cluster) target(addr string, from *node) *node {
 		host, _, _ = net.SplitHostPort(options.Addr)
 	}
 	addr = net.JoinHostPort(host, addr[colon+1:])
+	if n := c.silentAt(addr); n != nil {
+		return n
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

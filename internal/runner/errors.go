@@ -21,6 +21,7 @@ var (
 	errOverloaded     = fmt.Errorf("more than %d calls are waiting for it", maxWaiting)
 	errReplicaLate    = errors.New("no replica confirmed the write in time")
 	errNotPrimary     = errors.New("the server is a replica")
+	errReplaced       = errors.New("the server has been replaced as the primary")
 	errReplicasChange = errors.New("its replicas are changing")
 	errNotReached     = errors.New("the batch ended before this call")
 	errTooFewReplicas = errors.New("fewer replicas are online than Config.MinReplicas asks for")

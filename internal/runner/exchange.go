@@ -45,7 +45,7 @@ func (n *node) exchange(b *batch, class lua.Class, before *health) (reached int)
 	}
 	look := n.lookIfDue(ctx, pipe, before, b.departed)
 
-	if _, err := pipe.Exec(ctx); err != nil && (!fromServer(err) || redis.IsReadOnlyError(err)) {
+	if err := n.exec(pipe, &b.departed); err != nil && (!fromServer(err) || redis.IsReadOnlyError(err)) {
 		n.distrust()
 	}
 
@@ -184,4 +184,3 @@ func (n *node) unconfirmed(class lua.Class, before *health, wait *redis.IntCmd, 
 	}
 	return errReplicasChange
 }
-

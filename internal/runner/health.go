@@ -16,16 +16,22 @@ import (
 // alone only after long enough for Sentinel to announce a successor.
 const aloneAfter = 2 * time.Second
 
+// A primary that was paused comes back believing that it still is one, until
+// Sentinel tells it. It is refused for this long after its successor was seen.
+const replacedFor = time.Minute
+
 // health is what one look showed of a server. It does not change.
 type health struct {
 	seen, memorySeen time.Time
 
-	replicates bool   // false on miniredis
-	id         string // changes with a promotion or a restart
-	isReplica  bool
-	online     int       // replicas
-	needed     int       // replicas that must confirm a change
-	bereaved   time.Time // when its last replica was found gone
+	replicates  bool   // false on miniredis
+	id          string // changes with a promotion or a restart
+	succeeds    string // the id of the primary that it was promoted to replace
+	isReplica   bool
+	hadReplicas bool      // or a primary, within the last hour by default
+	online      int       // replicas
+	needed      int       // replicas that must confirm a change
+	bereaved    time.Time // when its last replica was found gone
 
 	unsafe error
 	tooFew bool // replicas, for MinReplicas
@@ -49,26 +55,36 @@ func (h *health) refusal(class lua.Class) error {
 }
 
 // next returns the health that l shows, given that h came before.
-func (h *health) next(l *look, config Config) (*health, error) {
+func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
 	replication, err := readInfo(l.replication)
 	if err != nil {
 		return nil, err
 	}
 	next := &health{
-		seen:       l.sent,
-		memorySeen: h.memorySeen,
-		replicates: replication != "",
-		id:         replication.Field("master_replid"),
-		isReplica:  replication.Field("role") == "slave",
-		online:     replication.OnlineReplicas(),
-		unsafe:     h.unsafe,
+		seen:        l.sent,
+		memorySeen:  h.memorySeen,
+		replicates:  replication != "",
+		id:          replication.Field("master_replid"),
+		succeeds:    replication.Field("master_replid2"),
+		isReplica:   replication.Field("role") == "slave",
+		hadReplicas: replication.Field("repl_backlog_active") == "1",
+		online:      replication.OnlineReplicas(),
+		unsafe:      h.unsafe,
 	}
 
-	if next.online == 0 && next.id == h.id {
+	if next.replicates && next.id == h.succeeds && l.sent.Sub(h.seen) < replacedFor {
+		return nil, errReplaced
+	}
+	switch {
+	case next.online > 0:
+	case next.id == h.id && h.online == 0 && !h.isReplica:
 		next.bereaved = h.bereaved
-		if h.online > 0 {
-			next.bereaved = l.sent
-		}
+	case next.id == h.id:
+		next.bereaved = l.sent
+	case next.hadReplicas && next.succeeds != h.id && !onCluster:
+		// A stranger that has lost its replicas may be one that a Sentinel still
+		// names by mistake. A Cluster's nodes learn of their own replacement.
+		next.bereaved = l.sent
 	}
 	next.needed, next.tooFew = config.MinReplicas, next.online < config.MinReplicas
 	if next.online > 0 || l.sent.Sub(next.bereaved) < aloneAfter {

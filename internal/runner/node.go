@@ -17,6 +17,8 @@ const (
 	// A replica can join a lone primary at any moment, and grants must wait for
 	// it from then on.
 	lookEveryWhenAlone = 20 * time.Millisecond
+
+	silentAfter = 500 * time.Millisecond
 )
 
 // server is a *redis.Client, or a type that embeds one.
@@ -34,6 +36,8 @@ type node struct {
 
 	health  atomic.Pointer[health]
 	trusted atomic.Bool // false until the first look, and after any sign of a failover
+
+	unansweredSince atomic.Pointer[time.Time] // nil when the latest send has been answered
 
 	mu        sync.Mutex // serialises learn
 	announced observe.EventKind
@@ -54,6 +58,22 @@ func newNode(r *Runner, client server) *node {
 }
 
 func (n *node) distrust() { n.trusted.Store(false) }
+
+// exec makes a round trip, which starts now, and returns its first error.
+func (n *node) exec(pipe redis.Pipeliner, now *time.Time) error {
+	n.unansweredSince.CompareAndSwap(nil, now)
+	_, err := pipe.Exec(n.runner.life)
+	if err == nil || fromServer(err) {
+		n.unansweredSince.Store(nil)
+	}
+	return err
+}
+
+// silent reports whether the server has answered nothing for a suspiciously long time.
+func (n *node) silent() bool {
+	since := n.unansweredSince.Load()
+	return since != nil && time.Since(*since) > silentAfter
+}
 
 // vet returns the server's health, and an error if it is not to be sent class.
 // A server in good standing costs no round trip: looks ride along with batches.
@@ -92,7 +112,9 @@ func newLook(ctx context.Context, pipe redis.Pipeliner, now time.Time, withMemor
 
 func (n *node) lookIfDue(ctx context.Context, pipe redis.Pipeliner, h *health, now time.Time) *look {
 	memoryDue := now.Sub(h.memorySeen) > lookEvery
-	if memoryDue || (h.replicates && h.online < max(h.needed, 1) && now.Sub(h.seen) > lookEveryWhenAlone) {
+	// With no WAIT, only a look shows that a connection leads to a replaced primary.
+	afterFailover := h.needed == 0 && h.hadReplicas
+	if memoryDue || afterFailover || (h.replicates && h.online < max(h.needed, 1) && now.Sub(h.seen) > lookEveryWhenAlone) {
 		return newLook(ctx, pipe, now, memoryDue)
 	}
 	return nil
@@ -103,7 +125,7 @@ func (n *node) probe() (*health, error) {
 	ctx := n.runner.life
 	pipe := n.client.Pipeline()
 	l := newLook(ctx, pipe, time.Now(), true)
-	_, _ = pipe.Exec(ctx) // each command has its error
+	_ = n.exec(pipe, &l.sent) // each command has its error
 	return n.learn(l)
 }
 
@@ -113,7 +135,7 @@ func (n *node) learn(l *look) (*health, error) {
 	defer n.mu.Unlock()
 
 	old := n.health.Load()
-	h, err := old.next(l, n.runner.config)
+	h, err := old.next(l, n.runner.config, n.runner.cluster != nil)
 	if err != nil {
 		n.distrust()
 		return nil, err
