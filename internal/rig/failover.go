@@ -100,15 +100,35 @@ func (d *Deployment) nodesAgree(replicas int) bool {
 	})
 }
 
-// Successor waits until one of the shard's replicas has been promoted.
-func (shard Shard) Successor(t testing.TB) *Server {
+// FailOver has the Sentinels or the Cluster replace a primary that was killed or
+// paused. It returns the promoted replica, and when it was promoted.
+//
+// Only meanwhile do they act on a second's silence. The rest of the time they
+// wait for [Patience], so that a busy machine causes no failover of its own.
+func (d *Deployment) FailOver(t testing.TB, shard Shard) (successor *Server, promoted time.Time) {
 	t.Helper()
-	promoted := -1
+	d.detectAfter(t, time.Second, shard.Primary)
 	Eventually(t, "a replica is promoted", func() bool {
-		promoted = slices.IndexFunc(shard.Replicas, func(s *Server) bool { return s.Info("role") == "master" })
-		return promoted >= 0
+		i := slices.IndexFunc(shard.Replicas, func(s *Server) bool { return s.Info("role") == "master" })
+		if i >= 0 {
+			successor, promoted = shard.Replicas[i], time.Now()
+		}
+		return i >= 0
 	})
-	return shard.Replicas[promoted]
+	d.detectAfter(t, Patience, shard.Primary)
+	return successor, promoted
+}
+
+func (d *Deployment) detectAfter(t testing.TB, silence time.Duration, down *Server) {
+	t.Helper()
+	for _, s := range d.Sentinels {
+		s.Do(t, "sentinel", "set", MasterName, "down-after-milliseconds", millis(silence))
+	}
+	for _, s := range d.Servers {
+		if d.IsCluster() && s != down {
+			s.Do(t, "config", "set", "cluster-node-timeout", millis(silence))
+		}
+	}
 }
 
 // Rejoin restarts a former primary as a replica of its successor.

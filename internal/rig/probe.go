@@ -33,16 +33,15 @@ func StartProbe(t testing.TB, call func(context.Context) error) *Probe {
 		}
 	})
 	t.Cleanup(p.Stop)
-	p.UntilSuccess(t)
+	p.AwaitSuccess(t)
 	return p
 }
 
-// UntilSuccess waits for the next call to succeed, and returns how long that took.
-func (p *Probe) UntilSuccess(t testing.TB) time.Duration {
+// AwaitSuccess waits for the next call to succeed.
+func (p *Probe) AwaitSuccess(t testing.TB) {
 	t.Helper()
-	start, before := time.Now(), p.successes.Load()
+	before := p.successes.Load()
 	Eventually(t, "a call succeeds", func() bool { return p.successes.Load() > before })
-	return time.Since(start)
 }
 
 // Stop ends the calls.

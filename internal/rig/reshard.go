@@ -11,14 +11,6 @@ type Move struct {
 	from, to *Server
 }
 
-// SlotOf returns the hash slot of key.
-func (d *Deployment) SlotOf(t testing.TB, key string) int {
-	t.Helper()
-	slot, err := d.Servers[0].Client.ClusterKeySlot(context.Background(), key).Result()
-	must(t, err)
-	return int(slot)
-}
-
 // Slots lists the hash slots that the server owns.
 func (s *Server) Slots(t testing.TB) (slots []int) {
 	t.Helper()

@@ -11,6 +11,7 @@
 //	ONCEWARD_TEST_DEPLOYMENTS  the kinds that Each uses, with commas between, or "all"
 //	ONCEWARD_TEST_RESP         2 for RESP2 clients; RESP3 by default
 //	ONCEWARD_TEST_STRICT       1 makes a missing server a failure instead of a skip
+//	ONCEWARD_TEST_LOGS         1 makes a failed test show the logs of the servers that it started
 package rig
 
 import (
@@ -111,6 +112,7 @@ func sharedServers(t testing.TB, kind Kind) *Deployment {
 // untilMainEnds puts off a test's cleanups until the package's tests are over.
 type untilMainEnds struct{ testing.TB }
 
+func (untilMainEnds) Failed() bool     { return false }
 func (untilMainEnds) Cleanup(f func()) { shared.cleanups = append(shared.cleanups, f) }
 
 // Missing skips a test because the named program is not installed. Under

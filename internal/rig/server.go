@@ -62,6 +62,9 @@ func newServer(t testing.TB, d *Deployment) *Server {
 		if s.process != nil {
 			s.Kill()
 		}
+		if t.Failed() && os.Getenv("ONCEWARD_TEST_LOGS") == "1" {
+			t.Logf("the log of %s, known as port %s:\n%s", s.Addr, s.announcedPort, s.Log())
+		}
 		_ = os.RemoveAll(dir)
 	})
 	return s

@@ -15,10 +15,9 @@ import (
 type Option func(*plan)
 
 type plan struct {
-	args        []string
-	replicas    int
-	detectAfter time.Duration
-	tapped      bool
+	args     []string
+	replicas int
+	tapped   bool
 }
 
 // Args passes more arguments to each data server, such as "--maxmemory", "1mb".
@@ -27,20 +26,16 @@ func Args(args ...string) Option { return func(p *plan) { p.args = append(p.args
 // Replicas sets how many replicas each primary has, in the kinds that have any.
 func Replicas(n int) Option { return func(p *plan) { p.replicas = n } }
 
-// DetectAfter sets how long a primary is silent before Sentinel or Cluster
-// replaces it. The default is long enough that a busy machine causes no failover.
-func DetectAfter(d time.Duration) Option { return func(p *plan) { p.detectAfter = d } }
-
 // Tapped sends replication through each server's [Server.Replication], whichever server is the primary.
 func Tapped() Option { return func(p *plan) { p.tapped = true } }
 
-func (p *plan) detectMillis() string { return strconv.FormatInt(p.detectAfter.Milliseconds(), 10) }
+func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
 // Start starts a deployment for this test alone, and stops it when the test ends.
 // When it returns, every replica acknowledges writes.
 func Start(t testing.TB, kind Kind, options ...Option) *Deployment {
 	t.Helper()
-	p := &plan{replicas: 1, detectAfter: Patience}
+	p := &plan{replicas: 1}
 	for _, option := range options {
 		option(p)
 	}
@@ -83,7 +78,7 @@ func (d *Deployment) addServer(t testing.TB, p *plan) *Server {
 		"--port", s.port, "--save", "", "--repl-diskless-sync", "yes", "--repl-diskless-sync-delay", "0",
 	}, p.args)
 	if d.IsCluster() {
-		s.args = append(s.args, "--cluster-enabled", "yes", "--cluster-node-timeout", p.detectMillis())
+		s.args = append(s.args, "--cluster-enabled", "yes", "--cluster-node-timeout", millis(Patience))
 	}
 	if p.tapped {
 		s.tap(t)
@@ -126,8 +121,8 @@ func (d *Deployment) startSentinels(t testing.TB, p *plan) {
 		s := newServer(t, d)
 		s.args = []string{"--sentinel", "--port", s.port}
 		s.writeFile(t, configFile, fmt.Appendf(nil,
-			"sentinel monitor %[1]s %[2]s %[3]s 2\nsentinel down-after-milliseconds %[1]s %[4]s\nsentinel failover-timeout %[1]s 3000\n",
-			MasterName, loopback, d.Servers[0].announcedPort, p.detectMillis()))
+			"sentinel monitor %[1]s %[2]s %[3]s 2\nsentinel down-after-milliseconds %[1]s %[4]s\nsentinel failover-timeout %[1]s 4000\n",
+			MasterName, loopback, d.Servers[0].announcedPort, millis(Patience)))
 		s.Restart(t)
 		d.Sentinels = append(d.Sentinels, s)
 		d.Addrs = append(d.Addrs, s.Addr)
