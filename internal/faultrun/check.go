@@ -1,0 +1,124 @@
+package faultrun
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Breach is a kind of broken promise.
+type Breach string
+
+// The breaches that [Check] finds.
+const (
+	SecondEffect   Breach = "a second effect"
+	FalseRepeat    Breach = "a refusal that no earlier call explains"
+	NeverGivenBack Breach = "a claim that was never given back"
+	WrongReplay    Breach = "a replay of a result that no run made"
+	ResultNotSaved Breach = "a result that was never saved"
+	OverLimit      Breach = "a window over its limit"
+	TwoHolders     Breach = "two holders of a lock"
+	FenceWentBack  Breach = "a fence no larger than an earlier one"
+	StrayError     Breach = "an error that no fault excuses"
+)
+
+// A Violation is a breach on one key, with the calls that show it.
+type Violation struct {
+	Breach Breach
+	Calls  []*Call
+}
+
+func (v Violation) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %v, key %d", v.Breach, v.Calls[0].Tool, v.Calls[0].Key)
+	for _, c := range v.Calls {
+		fmt.Fprintf(&text, "\n\t%+v", *c)
+	}
+	return text.String()
+}
+
+// Check returns the first violation on each key that has any.
+func Check(h History) (violations []Violation) {
+	calls := make([]*Call, 0, len(h.Calls))
+	for i := range h.Calls {
+		if h.Calls[i].Tool != 0 {
+			calls = append(calls, &h.Calls[i])
+		}
+	}
+	byKey := func(a, b *Call) int { return cmp.Or(cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.Key, b.Key)) }
+	slices.SortFunc(calls, func(a, b *Call) int { return cmp.Or(byKey(a, b), cmp.Compare(a.Began, b.Began)) })
+
+	for len(calls) > 0 {
+		n := 1
+		for n < len(calls) && byKey(calls[0], calls[n]) == 0 {
+			n++
+		}
+		if breach, shownBy := h.checkKey(calls[:n]); breach != "" {
+			violations = append(violations, Violation{breach, shownBy})
+		}
+		calls = calls[n:]
+	}
+	return violations
+}
+
+// checkKey takes one key's calls, in the order in which they began.
+func (h History) checkKey(calls []*Call) (Breach, []*Call) {
+	if stray := where(calls, func(c *Call) bool { return c.Answer == Unexpected }); stray != nil {
+		return StrayError, stray
+	}
+	switch calls[0].Tool {
+	case Issue:
+		return "", nil
+	case Window:
+		return h.checkWindow(calls), calls
+	case Lock:
+		return checkLock(calls)
+	default:
+		return h.checkOnce(calls), calls
+	}
+}
+
+// checkWindow knows only that Redis counted a call somewhere between its start and its end.
+func (h History) checkWindow(calls []*Call) Breach {
+	per := Time(h.WindowPer.Microseconds())
+	for _, c := range calls {
+		surelyWithin := func(o *Call) bool { return o.acted() && o.Began >= c.Began && o.Acted < c.Began+per }
+		if c.acted() && len(where(calls, surelyWithin)) > h.WindowLimit {
+			return OverLimit
+		}
+		mayHaveCounted := func(o *Call) bool {
+			// A send that was given up on may land at any later time.
+			landed := o.mayHaveClaimed() || o.end() >= c.Began-per && (o.acted() || outlastedARival(o, calls))
+			return o != c && o.Began <= c.Ended && landed
+		}
+		if c.Answer == Refused && len(where(calls, mayHaveCounted)) < h.WindowLimit {
+			return FalseRepeat
+		}
+	}
+	return ""
+}
+
+func checkLock(calls []*Call) (Breach, []*Call) {
+	// Work that never saw a live context began after a pause that outlasted its lease.
+	holds := where(calls, func(c *Call) bool { return c.HeldUntil != 0 })
+	slices.SortStableFunc(holds, func(a, b *Call) int { return cmp.Compare(a.Acted, b.Acted) })
+	for i := 1; i < len(holds); i++ {
+		switch earlier, later := holds[i-1], holds[i]; {
+		case later.Acted < earlier.HeldUntil:
+			return TwoHolders, holds[i-1 : i+1]
+		case later.Value <= earlier.Value:
+			return FenceWentBack, holds[i-1 : i+1]
+		}
+	}
+	return "", nil
+}
+
+func where(calls []*Call, holds func(*Call) bool) (found []*Call) {
+	for _, c := range calls {
+		if holds(c) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
