@@ -35,17 +35,25 @@ const (
 	Classes = iota
 )
 
+// A Shape counts one operation's parameters, in their order.
+type Shape struct {
+	Keys, Args int
+	// Settings are the last arguments, such as a TTL. The operations of a batch
+	// usually agree on them, and then they are sent once.
+	Settings int
+}
+
 // A Script is one operation, wrapped in the loop that runs a batch of them.
 type Script struct {
-	Name       string
-	Class      Class
-	Keys, Args int // of one operation
-	Source     string
-	SHA        string
+	Shape
+	Name   string
+	Class  Class
+	Source string
+	SHA    string
 }
 
 // load joins the prelude, the named libraries, the operation and the loop.
-func load(name string, class Class, keys, args int, libraries ...string) *Script {
+func load(name string, class Class, shape Shape, libraries ...string) *Script {
 	source := read("prelude")
 	for _, library := range libraries {
 		source += read(library)
@@ -54,20 +62,21 @@ func load(name string, class Class, keys, args int, libraries ...string) *Script
 	// Spelling the parameters out is faster than unpack, which could not join
 	// KEYS and ARGV in any case.
 	var params []string
-	for i := range keys {
-		params = append(params, fmt.Sprintf("KEYS[k + %d]", i))
-	}
-	for i := range args {
-		params = append(params, fmt.Sprintf("ARGV[a + %d]", i))
+	spell := func(format string, count int) string {
+		for i := range count {
+			params = append(params, fmt.Sprintf(format, i))
+		}
+		return fmt.Sprint(count)
 	}
 	source += read(name) + strings.NewReplacer(
-		"KEY_COUNT", fmt.Sprint(keys),
-		"ARG_COUNT", fmt.Sprint(args),
+		"KEY_COUNT", spell("keys[k + %d]", shape.Keys),
+		"ARG_COUNT", spell("args[a + %d]", shape.Args),
+		"SETTING_COUNT", spell("args[s + %d]", shape.Settings),
 		"PARAMS", strings.Join(params, ", "),
 	).Replace(read("batch"))
 
 	sum := sha1.Sum([]byte(source)) //nolint:gosec // See the import.
-	return &Script{Name: name, Class: class, Keys: keys, Args: args, Source: source, SHA: hex.EncodeToString(sum[:])}
+	return &Script{Shape: shape, Name: name, Class: class, Source: source, SHA: hex.EncodeToString(sum[:])}
 }
 
 func read(name string) string {

@@ -2,12 +2,12 @@ package lua
 
 // The record's state machine, behind Do and tokens.
 var (
-	RecordIssue   = load("record_issue", Grant, 2, 2, "marks", "record")
-	RecordClaim   = load("record_claim", Grant, 1, 4, "marks", "record")
-	RecordRenew   = load("record_renew", Upkeep, 1, 3, "marks", "record")
-	RecordFinish  = load("record_finish", Upkeep, 1, 2, "marks", "record")
-	RecordDoubt   = load("record_doubt", Upkeep, 1, 2, "marks", "record")
-	RecordRelease = load("record_release", Upkeep, 1, 2, "marks", "record")
-	RecordResolve = load("record_resolve", Upkeep, 1, 3, "marks", "record")
-	RecordStatus  = load("record_status", Prompt, 1, 1, "marks", "record")
+	RecordIssue   = load("record_issue", Grant, Shape{Keys: 2, Settings: 2}, "marks", "record")
+	RecordClaim   = load("record_claim", Grant, Shape{Keys: 1, Args: 1, Settings: 3}, "marks", "record")
+	RecordRenew   = load("record_renew", Upkeep, Shape{Keys: 1, Args: 1, Settings: 2}, "marks", "record")
+	RecordFinish  = load("record_finish", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "marks", "record")
+	RecordDoubt   = load("record_doubt", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "marks", "record")
+	RecordRelease = load("record_release", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "marks", "record")
+	RecordResolve = load("record_resolve", Upkeep, Shape{Keys: 1, Args: 2, Settings: 1}, "marks", "record")
+	RecordStatus  = load("record_status", Prompt, Shape{Keys: 1, Settings: 1}, "marks", "record")
 )

@@ -9,13 +9,21 @@
 --   "-"      no such token
 --   "x"      this attempt is over; try with a new one
 --   a done record, whole; or any other as describe has it
+
+local function claim_absent(key, head, lease, ttl)
+  return call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'NX', 'PX', ttl)
+end
+
+-- New keys come in runs, as replays do. After one, the next is not read first.
+local expect_absent = false
+
 local function op(key, head, lease, ttl, flags)
+  local token = flags ~= '' and sub(flags, 1, 1) == 't'
+  if expect_absent and not token and claim_absent(key, head, lease, ttl) then return '+' end
+
   local value = call('GET', key)
-  if not value then
-    if sub(flags, 1, 1) == 't' then return '-' end
-    call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'PX', ttl)
-    return '+'
-  end
+  expect_absent = not value
+  if not value then return not token and claim_absent(key, head, lease, ttl) and '+' or '-' end
   local tag = sub(value, 1, 4)
   if tag == 'ow1d' then return value end
   if tag == 'ow1i' and #value == 17 then
@@ -28,7 +36,7 @@ local function op(key, head, lease, ttl, flags)
   if marked(r.marks, attempt) then return 'x' end
 
   local settle = string.match(flags, '%d+')
-  if r.state == 'f' and sub(flags, 1, 1) == 't' then
+  if r.state == 'f' and token then
     return '-'
   elseif not r.attempt then
     r.state, r.began, r.prior = state, after('0'), NO_PRIOR

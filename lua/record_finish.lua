@@ -2,9 +2,9 @@
 -- over or resolved. A lapsed lease is no obstacle, nor is a record that Redis
 -- has lost: the effect happened, and it is better known than not.
 local function op(key, done, ttl)
-  local value, attempt = call('GET', key), sub(done, 5, 16)
-  if not value or sub(value, 1, 16) ~= 'ow1r' .. attempt then
-    local r = parse(value)
+  local attempt = sub(done, 5, 16)
+  if call('GETRANGE', key, '0', '15') ~= 'ow1r' .. attempt then
+    local r = parse(call('GET', key))
     local lost = not r.attempt and not marked(r.marks, attempt)
     if r.attempt ~= attempt and not lost then return '-' end
     if r.state == 'w' then wake(key) end

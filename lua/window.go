@@ -2,7 +2,7 @@ package lua
 
 // The sliding window.
 var (
-	WindowAllow    = load("window_allow", Grant, 1, 4, "window")
-	WindowGiveBack = load("window_give_back", Upkeep, 1, 2, "window")
-	WindowReset    = load("window_reset", Upkeep, 1, 2, "window")
+	WindowAllow    = load("window_allow", Grant, Shape{Keys: 1, Args: 1, Settings: 3}, "window")
+	WindowGiveBack = load("window_give_back", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
+	WindowReset    = load("window_reset", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
 )

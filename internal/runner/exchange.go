@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,29 +89,35 @@ func splitIntoCalls(ops []*Op, perOp bool) []scriptCall {
 	return calls
 }
 
-// command builds the script call for ops. Its arguments are pointers, which
-// need no allocation and keep users' keys and results out of hooks' traces.
+// command builds the script call for ops, as lua/batch.lua reads it. Its arguments
+// are pointers, which need no allocation and keep users' keys and results out of
+// hooks' traces.
 func (r *Runner) command(ctx context.Context, ops []*Op) *redis.StringSliceCmd {
 	script := ops[0].script
-	keys := script.Keys * len(ops)
-	args := make([]any, 3, 4+keys+script.Args*len(ops))
-	args[0], args[1], args[2] = "evalsha", &script.SHA, keys
+	argsAt, settingsAt := script.Keys, script.Keys+script.Args
+	withSettings := ops[:1]
+	if slices.ContainsFunc(ops, func(op *Op) bool { return !slices.Equal(op.params[settingsAt:], ops[0].params[settingsAt:]) }) {
+		withSettings = ops
+	}
 
-	for _, op := range ops {
-		if op.withSource {
-			args[0], args[1] = "eval", &script.Source
-		}
-		for i := range script.Keys {
-			args = append(args, &op.params[i])
-		}
+	args := make([]any, 3, 4+settingsAt*len(ops)+script.Settings*len(withSettings))
+	args[0], args[1], args[2] = "evalsha", &script.SHA, script.Keys*len(ops)
+	if slices.ContainsFunc(ops, func(op *Op) bool { return op.withSource }) {
+		args[0], args[1] = "eval", &script.Source
 	}
-	args = append(args, &r.config.Channel)
-	for _, op := range ops {
-		for i := range script.Args {
-			args = append(args, &op.params[script.Keys+i])
-		}
-	}
+	args = append(appendParams(args, ops, 0, script.Keys), &r.config.Channel)
+	args = appendParams(args, ops, argsAt, script.Args)
+	args = appendParams(args, withSettings, settingsAt, script.Settings)
 	return redis.NewStringSliceCmd(ctx, args...)
+}
+
+func appendParams(args []any, ops []*Op, from, count int) []any {
+	for _, op := range ops {
+		for i := range count {
+			args = append(args, &op.params[from+i])
+		}
+	}
+	return args
 }
 
 // distribute hands out the call's replies, and returns their number if it fell short.

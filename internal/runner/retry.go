@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
 )
 
 // How long a call goes on trying after its first failure.
@@ -119,4 +118,3 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
-
