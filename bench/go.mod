@@ -5,6 +5,9 @@ go 1.26.0
 replace github.com/onceward/onceward => ..
 
 require (
+	github.com/bsm/redislock v0.10.0
+	github.com/go-redis/redis_rate/v10 v10.0.1
+	github.com/go-redsync/redsync/v4 v4.18.1
 	github.com/onceward/onceward v0.0.0
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/redis/rueidis v1.0.80

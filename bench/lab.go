@@ -64,6 +64,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func (*lab) Failed() bool                      { return false } // a failed row needs no server log
 func (*lab) Helper()                           {}
 func (*lab) Context() context.Context          { return context.Background() }
 func (*lab) Fatal(args ...any)                 { check(errors.New(fmt.Sprint(args...))) }

@@ -106,9 +106,12 @@ func (s *session) run() error {
 }
 
 func (s *session) measure() {
-	s.throughput(slices.Concat(firstRows(), doRows(), tokenRows(), grpcRows()))
+	s.throughput(slices.Concat(firstRows(), doRows(), tokenRows(), windowRows(), lockRows(), grpcRows()))
 	s.latency(latencyRows())
+	s.hotLock()
+	s.lockTraffic()
 	s.recordSize()
+	s.localWindow()
 }
 
 // try gives the named row a lab of its own, if the row was asked for. A row that

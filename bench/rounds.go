@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"runtime"
 	"slices"
@@ -12,7 +13,7 @@ import (
 )
 
 // patience is how long a round may take before its calls count as hung.
-const patience = 5 * time.Minute
+const patience = 2 * time.Minute
 
 // interleave measures each side once a round, so that a slow spell of the machine
 // falls on all of them, and lets them take turns at going first.
@@ -32,7 +33,7 @@ func interleave[Side, Sample any](rounds int, sides []Side, measure func(Side) S
 func together(callers int, work func(ctx context.Context, caller int) error) error {
 	root, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
-	defer time.AfterFunc(patience, giveUp).Stop()
+	watchdog := time.AfterFunc(patience, giveUp)
 	group, shared := errgroup.WithContext(root)
 	for caller := range callers {
 		group.Go(func() error {
@@ -41,7 +42,11 @@ func together(callers int, work func(ctx context.Context, caller int) error) err
 			return work(ctx, caller)
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	if !watchdog.Stop() {
+		return fmt.Errorf("a call had not returned after %s", patience)
+	}
+	return err
 }
 
 // figures are what one round found.
