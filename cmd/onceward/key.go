@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"iter"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/token"
+)
+
+// records is what a Client has for the runs of Do, and a token Store for its own.
+type records interface {
+	Status(context.Context, onceward.Key) (onceward.Status, error)
+	Resolve(context.Context, onceward.Key, onceward.Resolution) error
+	UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[onceward.UnknownRun, error]
+}
+
+func (s session) records(ofTokens bool) (records, error) {
+	if ofTokens {
+		return token.New(s.client, token.Config{})
+	}
+	return s.client, nil
+}
+
+// A keyRef names a record, in the same way in the output and on the command line.
+type keyRef struct {
+	Token bool   `json:"token,omitempty"`
+	Hex   bool   `json:"hex,omitempty"` // an argument cannot hold a NUL, nor JSON a byte that is not text
+	Scope string `json:"scope"`
+	ID    string `json:"id"`
+}
+
+func refTo(key onceward.Key, ofToken bool) keyRef {
+	if printable(key.Scope) && printable(key.ID) {
+		return keyRef{Token: ofToken, Scope: key.Scope, ID: key.ID}
+	}
+	return keyRef{Token: ofToken, Hex: true, Scope: hex.EncodeToString([]byte(key.Scope)), ID: hex.EncodeToString([]byte(key.ID))}
+}
+
+func (r *keyRef) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&r.Scope, "scope", "", "the key's scope")
+	flags.BoolVar(&r.Token, "token", false, "the key is that of a token's record, as 'unknown' lists it")
+	flags.BoolVar(&r.Hex, "hex", false, "the scope and the ID are in hexadecimal")
+}
+
+// find returns the key that r and id name, and the records that it belongs to.
+func (r keyRef) find(s session, id string) (onceward.Key, records, error) {
+	key := onceward.Key{Scope: r.Scope, ID: id}
+	if r.Hex {
+		scope, scopeErr := hex.DecodeString(key.Scope)
+		id, idErr := hex.DecodeString(key.ID)
+		if scopeErr != nil || idErr != nil {
+			return key, nil, errors.New("with --hex, the scope and the ID must be pairs of hexadecimal digits")
+		}
+		key = onceward.Key{Scope: string(scope), ID: string(id)}
+	}
+	all, err := s.records(r.Token)
+	return key, all, err
+}
+
+// String is the arguments with which status and resolve find the record.
+func (r keyRef) String() string {
+	var words []string
+	if r.Token {
+		words = append(words, "--token")
+	}
+	if r.Hex {
+		words = append(words, "--hex")
+	}
+	if r.Scope != "" {
+		words = append(words, "--scope", shellWord(r.Scope))
+	}
+	if strings.HasPrefix(r.ID, "-") {
+		words = append(words, "--")
+	}
+	return strings.Join(append(words, shellWord(r.ID)), " ")
+}
