@@ -167,7 +167,9 @@ func ExampleTable_UpdateVersioned() {
 	defer pool.Close()
 
 	var balance int
-	double := func(context.Context, *oncesql.Tx) (oncesql.Row, error) { return oncesql.Row{"balance": 2 * balance}, nil }
+	double := func(context.Context, *oncesql.Tx) (oncesql.Row, error) {
+		return oncesql.Row{"balance": 2 * balance}, nil
+	}
 	for _, owner := range []string{"ada", "bob"} {
 		fmt.Println(accounts.UpdateVersioned(ctx, db, oncesql.Row{"owner": owner}, oncesql.Into{"balance": &balance}, double))
 	}
@@ -197,7 +199,9 @@ func ExampleTable_UpdateLocked() {
 
 	var balance int
 	err := accounts.UpdateLocked(ctx, db, oncesql.Row{"owner": "ada"}, time.Second, oncesql.Into{"balance": &balance},
-		func(context.Context, *oncesql.Tx) (oncesql.Row, error) { return oncesql.Row{"balance": balance - 30}, nil })
+		func(context.Context, *oncesql.Tx) (oncesql.Row, error) {
+			return oncesql.Row{"balance": balance - 30}, nil
+		})
 	fmt.Println("it was", balance, err)
 	// Output: it was 100 <nil>
 }

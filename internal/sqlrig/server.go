@@ -146,4 +146,5 @@ func (s *server) stop() {
 		<-s.exited
 	}
 	_ = os.RemoveAll(s.dir)
+	*s = server{kind: s.kind, command: s.command, dsn: s.dsn, stopSignal: s.stopSignal}
 }

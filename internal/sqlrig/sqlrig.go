@@ -89,7 +89,7 @@ func (d Database) Open(tb testing.TB) *sql.DB {
 	return pool
 }
 
-// Stop ends the servers that this process started and removes their files.
+// Stop ends the servers that this process started and removes their files. It must not overlap a call of [New].
 func Stop() {
 	for _, s := range servers {
 		s.stop()
