@@ -52,8 +52,8 @@ func sizeOf(row Row) int {
 // they came.
 func sortedByKey(rows []Row, key []string) []Row {
 	type keyed struct {
-		key []any
-		row Row
+		key   []any
+		index int
 	}
 	all := make([]keyed, len(rows))
 	values := make([]any, 0, len(rows)*len(key))
@@ -61,13 +61,15 @@ func sortedByKey(rows []Row, key []string) []Row {
 		for _, column := range key {
 			values = append(values, plain(row[column]))
 		}
-		all[i] = keyed{values[i*len(key):], row}
+		all[i] = keyed{values[i*len(key):], i}
 	}
-	slices.SortStableFunc(all, func(a, b keyed) int { return slices.CompareFunc(a.key, b.key, compareValues) })
+	slices.SortFunc(all, func(a, b keyed) int {
+		return cmp.Or(slices.CompareFunc(a.key, b.key, compareValues), a.index-b.index)
+	})
 
 	sorted := make([]Row, len(rows))
 	for i := range all {
-		sorted[i] = all[i].row
+		sorted[i] = rows[all[i].index]
 	}
 	return sorted
 }

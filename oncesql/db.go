@@ -41,7 +41,9 @@ type DB struct {
 	dialect *dialect
 	records recordSQL
 
-	indexSeen sync.Map // MySQL: when each table's unique index was last seen
+	usualClaim string   // records.claim, with the default wait
+	prepared   sync.Map // *sql.Stmt by query
+	indexSeen  sync.Map // MySQL: when each table's unique index was last seen
 }
 
 // New returns a DB that works on pool. It does no I/O, and the pool remains the caller's to close.
@@ -68,5 +70,5 @@ func New(pool *sql.DB, cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{pool: pool, cfg: cfg, dialect: d, records: records}, nil
+	return &DB{pool: pool, cfg: cfg, dialect: d, records: records, usualClaim: d.waitPrefix(defaultWait) + records.claim}, nil
 }

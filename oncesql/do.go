@@ -117,6 +117,9 @@ func (j *job[T]) do(ctx context.Context) (zero T, _ error) {
 		scope: []byte(j.key.Scope), id: []byte(j.key.ID), attempt: call.NewAttempt(), input: j.options.Input,
 		retention: cmp.Or(j.options.Retention, j.session.database().cfg.Retention),
 	}
+	if db, ok := j.session.(*DB); ok {
+		db.prepare(ctx)
+	}
 
 	for lost := 0; ; {
 		j.claimed, j.committing = false, false

@@ -114,7 +114,7 @@ func (t Table) InsertIfAbsentLocked(ctx context.Context, s Session, row Row) (in
 		if _, err := tx.ExecContext(ctx, db.records.lockTable, []byte(strings.ToLower(bareName(t.Name)))); err != nil {
 			return fmt.Errorf("oncesql: lock %q in the dedup table: %w", t.Name, err)
 		}
-		n, err := affected(ctx, tx, query, p.values...)
+		n, err := count(tx.ExecContext(ctx, query, p.values...))
 		inserted = n == 1
 		return err
 	})
@@ -201,5 +201,5 @@ func (in insertion) exec(ctx context.Context, q querier, rows []Row, onConflict 
 	}
 	query := "INSERT INTO " + d.quoteTable(in.table.Name) + " (" + d.quoteAll(in.columns, ", ") + ") VALUES (" +
 		strings.Join(tuples, "), (") + ")" + onConflict
-	return affected(ctx, q, query, p.values...)
+	return count(q.ExecContext(ctx, query, p.values...))
 }

@@ -29,10 +29,9 @@ func (tx *Tx) waitAtMost(ctx context.Context, wait time.Duration, run func(ctx c
 		return run(ctx, "")
 	}
 	wait = min(wait, maxWait)
-	limit, prefix, previous := wait+serverGrace, "", ""
+	limit, previous := wait+serverGrace, ""
 	switch {
-	case d == MySQL:
-		prefix = "/*M! SET STATEMENT innodb_lock_wait_timeout=" + strconv.Itoa(roundUp(wait, time.Second)) + " FOR */ "
+	case d == MySQL: // the prefix does it
 	case tx.disposable && wait >= longWait:
 		limit = wait
 	default:
@@ -45,7 +44,7 @@ func (tx *Tx) waitAtMost(ctx context.Context, wait time.Duration, run func(ctx c
 
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err := run(bounded, prefix)
+	err := run(bounded, tx.db.dialect.waitPrefix(wait))
 	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
 		return ErrLockTimeout // the caller's context has not ended, so its error would mislead
 	}
@@ -57,6 +56,14 @@ func (tx *Tx) waitAtMost(ctx context.Context, wait time.Duration, run func(ctx c
 		_, err = tx.ExecContext(ctx, "SELECT set_config('lock_timeout', $1, true)", previous)
 	}
 	return err
+}
+
+// waitPrefix sets the wait of one statement on MariaDB. To MySQL it is a comment.
+func (d *dialect) waitPrefix(wait time.Duration) string {
+	if d.name != MySQL {
+		return ""
+	}
+	return "/*M! SET STATEMENT innodb_lock_wait_timeout=" + strconv.Itoa(roundUp(wait, time.Second)) + " FOR */ "
 }
 
 func roundUp(d, unit time.Duration) int {

@@ -53,7 +53,7 @@ type claim struct {
 func (c *claim) insert(ctx context.Context, tx *Tx, prefix string) (*record, error) {
 	statements := &tx.db.records
 	for range 2 {
-		n, err := affected(ctx, tx, prefix+statements.claim, c.scope, c.id, c.attempt[:], c.input[:], c.retention.Milliseconds())
+		n, err := tx.affected(ctx, prefix+statements.claim, c.scope, c.id, c.attempt[:], c.input[:], c.retention.Milliseconds())
 		if n == 1 {
 			return nil, nil
 		}
@@ -76,20 +76,19 @@ func (c *claim) wrote(r *record) bool { return r.attempt == string(c.attempt[:])
 
 // finish stores the outcome in the row that insert made, took ago.
 func (c *claim) finish(ctx context.Context, tx *Tx, outcome result.Outcome, took time.Duration) error {
-	// A slow run must not use up its own retention. After a quick one the indexed column is left alone, which spares
-	// the database a write to each index.
-	if took < c.retention/1000 {
-		took = 0
-	}
 	stored := append([]byte{outcome.Kind}, outcome.Body...)
-	n, err := affected(ctx, tx, tx.db.records.finish, stored, took.Milliseconds(), c.scope, c.id, c.attempt[:])
+	n, err := tx.affected(ctx, tx.db.records.finish, stored, c.scope, c.id, c.attempt[:])
 	if err != nil {
 		return fmt.Errorf("oncesql: store the result: %w", err)
 	}
 	if n != 1 {
 		return errors.New("oncesql: the transaction was rolled back under the function, which must return its statements' errors")
 	}
-	return nil
+	// A slow run must not use up its own retention. A quick one is spared the write to the index.
+	if took > c.retention/1000 {
+		_, err = tx.ExecContext(ctx, tx.db.records.extend, took.Milliseconds(), c.scope, c.id)
+	}
+	return err
 }
 
 // Status says what the dedup table has for key: its State is Done or Absent. A run that has not committed is Absent.

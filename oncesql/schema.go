@@ -15,9 +15,9 @@ const maxTableName = 56
 
 // recordSQL is every statement on the dedup table.
 type recordSQL struct {
-	create                                 []string
-	claim, read, forget, finish, lockTable string
-	status, purge                          string
+	create                              []string
+	claim, read, forget, finish, extend string
+	lockTable, status, purge            string
 }
 
 func newRecordSQL(d *dialect, table string) (recordSQL, error) {
@@ -48,7 +48,8 @@ func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 		lockTable: fill(lockTable + " ON CONFLICT (scope, id) DO UPDATE SET created_at = excluded.created_at"),
 		read:      fill(read + d.current),
 		forget:    fill("DELETE FROM {table} WHERE scope = $1 AND id = $2 AND expires_at <= {now}"),
-		finish:    fill("UPDATE {table} SET outcome = $1, expires_at = expires_at + $2 WHERE scope = $3 AND id = $4 AND attempt = $5"),
+		finish:    fill("UPDATE {table} SET outcome = $1 WHERE scope = $2 AND id = $3 AND attempt = $4"),
+		extend:    fill("UPDATE {table} SET expires_at = expires_at + $1 WHERE scope = $2 AND id = $3"),
 		status:    fill(read),
 	}
 	switch d.name {
@@ -141,7 +142,7 @@ func (db *DB) Purge(ctx context.Context) (deleted int, err error) {
 	for {
 		var n int
 		err := db.retry(ctx, noWaitLimit, func() (err error) {
-			n, err = affected(ctx, db.pool, db.records.purge)
+			n, err = count(db.pool.ExecContext(ctx, db.records.purge))
 			return err
 		})
 		if err != nil {

@@ -148,9 +148,8 @@ type querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// affected runs a statement and counts the rows that it wrote.
-func affected(ctx context.Context, q querier, query string, args ...any) (int, error) {
-	result, err := q.ExecContext(ctx, query, args...)
+// count returns how many rows a statement wrote.
+func count(result sql.Result, err error) (int, error) {
 	if err != nil {
 		return 0, err
 	}

@@ -220,5 +220,5 @@ func (t Table) write(ctx context.Context, tx *Tx, key, changes Row, ifVersion *i
 	if ifVersion != nil {
 		query += " AND " + version + " = " + p.add(*ifVersion)
 	}
-	return affected(ctx, tx, query, p.values...)
+	return count(tx.ExecContext(ctx, query, p.values...))
 }
