@@ -21,6 +21,15 @@ func readFile(t *testing.T, path string) string {
 	return string(text)
 }
 
+// wantInManual checks that the manual shows a function as it is in the given file.
+func wantInManual(t *testing.T, file, function string) {
+	t.Helper()
+	source := regexp.MustCompile(`(?s)\nfunc ` + function + `\(.*?\n}\n`).FindString(readFile(t, file))
+	if source == "" || !strings.Contains(readFile(t, "../docs/sql.md"), source) {
+		t.Fatalf("the manual's %s differs from the one that is tested", function)
+	}
+}
+
 // recipe runs the manual's SQL for this database that creates the given table.
 func (f *fixture) recipe(table string) {
 	f.Helper()
@@ -73,10 +82,7 @@ func upvote(ctx context.Context, db *oncesql.DB, post, user int64) error {
 }
 
 func TestUpvoteCountsEachUserOnce(t *testing.T) {
-	source := regexp.MustCompile(`(?s)\nfunc upvote\(.*?\n}\n`)
-	if source.FindString(readFile(t, "recipes_test.go")) != source.FindString(readFile(t, "../docs/sql.md")) {
-		t.Fatal("the manual's upvote differs from the one tested here")
-	}
+	wantInManual(t, "recipes_test.go", "upvote")
 	everywhere(t, func(f *fixture) {
 		f.recipe("votes")
 		f.exec("INSERT INTO posts VALUES (1, 0)")
