@@ -17,7 +17,7 @@ import (
 )
 
 // repeatHeader tells a handler that it should not have been reached.
-const repeatHeader = "x-repeat"
+const repeatHeader = "X-Repeat"
 
 func grpcRows() []row {
 	sides := func(l *lab) []side {

@@ -17,7 +17,7 @@ func (s *session) localWindow() {
 		per      = 500 * time.Millisecond
 	)
 	t := newTable("A window in the process",
-		"One caller checks each subject once, in a window of 500 ms. The time includes the harness's. "+
+		"One caller checks each subject once, in a window of 500 ms. Making the subjects is not timed. "+
 			"The longest pause is the longest that 100 checks in a row took. The last heap is taken after four windows of rest.",
 		"Row", "A check", "Target (ns)", "Longest pause", "Heap before", "Largest heap", "Heap after")
 	s.try(name, func(*lab) {
@@ -28,12 +28,15 @@ func (s *session) localWindow() {
 		before := liveHeap()
 		var took, longest time.Duration
 		var largest float64
-		for n := uint64(0); n < subjects; {
+		var ids [stretch]string
+		for range subjects / stretch {
+			for i := range ids {
+				ids[i] = freshJob().id
+			}
 			began := time.Now()
-			for range stretch {
-				decision, err := w.Allow(ctx, newJob(n, false).id)
+			for _, id := range ids {
+				decision, err := w.Allow(ctx, id)
 				check(expect(decision.Allowed, err))
-				n++
 			}
 			lap := time.Since(began)
 			took, longest, largest = took+lap, max(longest, lap), max(largest, liveHeap())
