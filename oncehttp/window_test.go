@@ -1,0 +1,69 @@
+package oncehttp_test
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/oncehttp"
+	"github.com/onceward/onceward/window"
+)
+
+func onceAnHour(c *onceward.Client, _ oncehttp.Config) middleware {
+	hourly := must(window.New(c, window.Config{Name: "apply", Limit: 1, Per: time.Hour}))
+	return must(oncehttp.Window(hourly, oncehttp.WindowConfig{Subject: user}))
+}
+
+func TestAWindowRefusesEachSubjectsRepeat(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		s := t.serve(setup{protect: onceAnHour})
+		s.send(request{method: http.MethodOptions}).wantFresh(201)
+		s.send(request{}).wantFresh(201)
+		s.send(request{}).wantProblem(429, oncehttp.ProblemTooSoon, "")
+		s.send(request{header: http.Header{"User": {"bob"}}}).wantFresh(201)
+		s.send(request{header: http.Header{"User": {""}}}).wantProblem(403, oncehttp.ProblemCallerUnknown, "")
+		s.client.Close()
+		s.send(request{header: http.Header{"User": {"cy"}}}).wantProblem(503, oncehttp.ProblemUnavailable, "")
+		s.wantRuns(3)
+	})
+}
+
+func TestWaitingForRetryAfterIsEnough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		local := must(window.NewLocal(window.Config{Limit: 1, Per: 2500 * time.Millisecond}))
+		handler := must(oncehttp.Window(local, oncehttp.WindowConfig{Subject: user}))(http.NotFoundHandler())
+		send := func() reply {
+			w := httptest.NewRecorder()
+			handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil))
+			return reply{w.Result(), t, w.Body.String()}
+		}
+		send().wantFresh(404)
+		send().wantFresh(429).wantHeader("Retry-After", "3")
+		time.Sleep(3 * time.Second)
+		send().wantFresh(404)
+	})
+}
+
+func TestAnInnerWindowsOutageIsNotStored(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		closed := t.serve(setup{}).client
+		s := t.serve(setup{inner: onceAnHour(closed, oncehttp.Config{})})
+		closed.Close()
+		s.send(pay).wantFresh(503)
+		s.send(pay).wantFresh(503)
+	})
+}
+
+func TestAWindowNeedsASubject(t *testing.T) {
+	local := must(window.NewLocal(window.Config{Limit: 1, Per: time.Second}))
+	if _, err := oncehttp.Window(local, oncehttp.WindowConfig{}); !errors.Is(err, onceward.ErrInvalidArgument) {
+		t.Errorf("no Subject: %v", err)
+	}
+	if _, err := oncehttp.Window(nil, oncehttp.WindowConfig{Subject: user}); !errors.Is(err, onceward.ErrInvalidArgument) {
+		t.Errorf("a nil Window: %v", err)
+	}
+}
