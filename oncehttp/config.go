@@ -28,7 +28,7 @@ type Config struct {
 	Required bool
 
 	// Key finds the key or token somewhere else than usual, such as a webhook's event ID in the body. It returns ""
-	// if there is none. An error refuses the request with 400, and its text is sent.
+	// if there is none. An error refuses the request, and its text is sent to the client.
 	Key func(r *http.Request, body []byte) (string, error)
 
 	// Fingerprint returns what must be the same in a retry; only a hash of it is stored. If it returns nothing, any

@@ -93,15 +93,15 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	defer func() { rec.detached = true }()
 	x.callNext(context.WithValue(ctx, exchangeKey{}, x), rec)
 
-	mark := x.mark.Load()
-	if rec.status == 0 && (mark == markUnknown || (mark == unmarked && ctx.Err() != nil)) {
+	mark, silent := x.mark.Load(), rec.status == 0
+	if silent && (mark == markUnknown || (mark == unmarked && ctx.Err() != nil)) {
 		// A handler that gave up in silence must not be taken to have said 200.
 		return nil, errors.Join(onceward.ErrUnknownOutcome, context.Cause(ctx))
 	}
 	x.answered = true
 	resp := rec.complete()
 	switch {
-	case mark == markUnknown:
+	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
 		return nil, errInDoubt
 	case mark == markNotDone || (mark == unmarked && x.guard.NotDone(resp.status)):
 		return nil, onceward.NotDone(errReleased)

@@ -3,7 +3,7 @@
 // @ts-check
 (() => {
   "use strict";
-  if ("onceward" in window) return;
+  if (Object.getOwnPropertyDescriptor(window, "onceward")) return; // loaded twice
 
   // Forms
 

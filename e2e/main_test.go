@@ -1,0 +1,33 @@
+package e2e
+
+import (
+	"log/slog"
+	"net/http"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/rig"
+)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.ReleaseMode)
+	rig.Main(m)
+}
+
+func newClient(t *testing.T) *onceward.Client {
+	d := rig.Shared(t, rig.Miniredis)
+	c := must(onceward.New(d.Client(t), onceward.Config{Prefix: d.Prefix, Wait: rig.Patience, Logger: slog.New(slog.DiscardHandler)}))
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func ann(*http.Request) string { return "ann" }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
