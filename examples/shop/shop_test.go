@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/oncehttp"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func Example() {
+	if err := run(context.Background(), "", anyPort, true, os.Stdout); err != nil {
+		fmt.Println(err)
+	}
+	// Output:
+	// Two instances share an embedded Redis. Each row sends 100 copies of one request at once, half to each.
+	//
+	// PROTECTION             CHARGES   REPLAYED   REFUSED   AS EXPECTED
+	// none                   100       0          0         yes
+	// First                  1         0          99        yes
+	// Do (Idempotency-Key)   1         99         0         yes
+	// token                  1         99         0         yes
+	// window                 1         0          99        yes
+	// lock                   1         0          99        yes
+}
+
+func TestDrillPassesAgainAndAgainOnRealRedis(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Single)
+	for range 2 {
+		var out strings.Builder
+		if err := run(t.Context(), "redis://"+d.Addrs[0], anyPort, true, &out); err != nil {
+			t.Fatalf("%v\n%s", err, &out)
+		}
+	}
+	d.Prefix = "" // every key
+	d.CheckExpiry(t)
+}
+
+func TestDrillFailsWhenTheInstancesShareNoRedis(t *testing.T) {
+	t.Parallel()
+	s := new(shop)
+	defer s.close()
+	for _, name := range []string{"A", "B"} {
+		must(0, s.addInstance(t.Context(), name, redis.NewClient(&redis.Options{Addr: rig.Start(t, rig.Miniredis).Addrs[0]})))
+	}
+	var out strings.Builder
+	if err := s.drill(t.Context(), &out); err == nil || len(regexp.MustCompile(`(?m)^(First|Do).* 2 .*NO$`).FindAllString(out.String(), -1)) != 2 {
+		t.Errorf("got %v after:\n%s", err, &out)
+	}
+}
+
+func TestBadRedisIsRefusedWithItsCause(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Single, rig.Args("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"))
+	for redisURL, cause := range map[string]string{
+		"redis://" + d.Addrs[0]:                "noeviction",
+		"redis://nobody:hunter2@" + d.Addrs[0]: "WRONGPASS",
+		"redis://:hunter2/x@" + d.Addrs[0]:     "REDIS_URL",
+	} {
+		err := run(t.Context(), redisURL, anyPort, true, io.Discard)
+		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want an error that names %s and not the password", err, cause)
+		}
+	}
+}
+
+// A browser is a visitor at the balancer.
+type browser struct {
+	http.Client
+	front *url.URL
+}
+
+func openShop(t *testing.T) (front *url.URL) {
+	lines, out := io.Pipe()
+	closed := make(chan error, 1)
+	go func() {
+		closed <- run(t.Context(), "", anyPort, false, out)
+		_ = out.Close()
+	}()
+	t.Cleanup(func() { must(0, <-closed) })
+	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
+		if at := regexp.MustCompile(`http://\S+`).FindString(scanner.Text()); at != "" {
+			return must(url.Parse(at))
+		}
+	}
+	t.Fatal("the shop did not open")
+	return nil
+}
+
+func visit(t *testing.T, front *url.URL) *browser {
+	b := &browser{http.Client{Jar: must(cookiejar.New(nil))}, front}
+	if _, page, err := b.send(t, http.MethodGet, "/"); err != nil || !strings.Contains(page, "Pay $42.00") {
+		t.Fatalf("the page is %q, %v", page, err)
+	}
+	return b
+}
+
+func (b *browser) send(t *testing.T, method, path string) (instance, body string, _ error) {
+	request := must(http.NewRequestWithContext(t.Context(), method, b.front.String()+path, nil))
+	request.Header.Set(oncehttp.KeyHeader, "k")
+	response := must(b.Do(request))
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return response.Header.Get(instanceHeader), string(data), err
+}
+
+func TestRetryAfterADroppedResponseReachesTheOtherInstance(t *testing.T) {
+	t.Parallel()
+	front := openShop(t)
+	// The last visitor has the key and order number of the one before.
+	for _, test := range []struct {
+		route   string
+		charges int
+	}{{"unprotected", 2}, {"key", 1}, {"key", 1}} {
+		b := visit(t, front)
+		b.Jar.SetCookies(front, []*http.Cookie{{Name: dropCookie, Value: "1"}})
+		if _, body, err := b.send(t, http.MethodPost, "/orders/7/pay/"+test.route); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("the response was not dropped: %q, %v", body, err)
+		}
+		instance, receipt, err := b.send(t, http.MethodPost, "/orders/7/pay/"+test.route)
+		_, ledger, _ := b.send(t, http.MethodGet, "/orders/7/charges")
+
+		var charges []charge
+		must(0, errors.Join(err, json.Unmarshal([]byte(ledger), &charges)))
+		if len(charges) != test.charges || charges[0].Instance == instance || !strings.Contains(ledger, strings.TrimSpace(receipt)) {
+			t.Errorf("%s: instance %s answered %s, and the ledger is %s", test.route, instance, receipt, ledger)
+		}
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
