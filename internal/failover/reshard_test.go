@@ -5,14 +5,25 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/rig"
 )
+
+// startCluster's nodes have a user with the manual's ACL, which must be enough for a resharding too.
+func startCluster(t *testing.T) *rig.Deployment {
+	t.Helper()
+	return rig.Start(t, rig.Cluster, rig.Args(strings.Fields("--user limited on >secret resetchannels "+rig.ACL)...))
+}
+
+func asLimitedUser(o *redis.UniversalOptions) { o.Username, o.Password = "limited", "secret" }
 
 // A load uses tools without pause, and fails the test on any error.
 type load struct {
@@ -24,7 +35,7 @@ type load struct {
 func startLoad(t *testing.T, d *rig.Deployment, tools ...string) *load {
 	t.Helper()
 	l := &load{rounds: map[string][]*atomic.Int64{}}
-	instances := []*instance{newInstance(t, d, d.Client(t)), newInstance(t, d, d.Client(t))}
+	instances := []*instance{newInstance(t, d, d.Client(t)), newInstance(t, d, d.Client(t, asLimitedUser))}
 	t.Cleanup(l.stop)
 	for _, tool := range tools {
 		for subject := range 4 {
@@ -90,7 +101,7 @@ func (s slot) halfMove(t *testing.T, d *rig.Deployment, to int) rig.Move {
 
 func TestNoCallFailsDuringAResharding(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Cluster)
+	d := startCluster(t)
 	load := startLoad(t, d, slices.Collect(maps.Keys(uses))...)
 	defer load.stop()
 	d.AddPrimary(t) // the clients do not know it, and the Cluster's slot map leaves it out
@@ -107,7 +118,7 @@ func TestCallsOnOneKeyGoOnWhileSlotsAreLeftHalfMoved(t *testing.T) {
 	for name, toNewcomer := range map[string]bool{"to a known primary": false, "to a primary with no slots yet": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := rig.Start(t, rig.Cluster)
+			d := startCluster(t)
 			load := startLoad(t, d, "guard", "Do", "window")
 			defer load.stop()
 			if toNewcomer {
@@ -133,7 +144,7 @@ func TestCallsOnOneKeyGoOnWhileSlotsAreLeftHalfMoved(t *testing.T) {
 // Redis runs no script of several keys in a half-moved slot, unless all of them exist on one side.
 func TestCallsOnSeveralKeysWaitForAHalfMovedSlot(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Cluster)
+	d := startCluster(t)
 	in := newInstance(t, d, d.Client(t))
 	for _, tool := range []string{"token", "lock"} {
 		must(t, uses[tool](in, t.Context(), tool))

@@ -41,7 +41,7 @@ func TestLostReplyMakesRedsyncCallAFreeLockTaken(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay, key := d.Relay(t), d.Prefix+"lock"
 		relay.DropReply(rig.Containing(key))
-		mutex := redsync.New(goredis.NewPool(relay.Client(t))).NewMutex(key, redsync.WithExpiry(time.Hour))
+		mutex := redsync.New(goredis.NewPool(relay.Client(t, d.AsAdmin))).NewMutex(key, redsync.WithExpiry(time.Hour))
 		err := mutex.TryLockContext(t.Context())
 		if _, taken := errors.AsType[*redsync.ErrTaken](err); !taken {
 			t.Errorf("TryLock: got %v, want ErrTaken", err)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,7 +44,7 @@ func (e *errorCounter) Errorf(string, ...any) { e.errors++ }
 
 func TestCheckExpiryFindsAKeyOnAnyNode(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, d *rig.Deployment) {
-		rdb := d.Client(t)
+		rdb := d.Admin(t)
 		var keys []string
 		for i := range 9 {
 			key := d.Prefix + strconv.Itoa(i)
@@ -71,6 +72,15 @@ func TestSecureUserIsLimited(t *testing.T) {
 	}
 }
 
+func TestManualGivesTheACLThatIsTested(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/operations.md")
+	must(t, err)
+	words := strings.Fields(strings.ReplaceAll(string(manual), "\\\n", " "))
+	if !strings.Contains(strings.ReplaceAll(strings.Join(words, " "), "'", ""), rig.ACL) {
+		t.Errorf("docs/operations.md does not give %q", rig.ACL)
+	}
+}
+
 var counter = rig.NewRole("counter", func(d *rig.Deployment, args []string) error {
 	rdb := d.NewClient()
 	defer rdb.Close()
@@ -86,7 +96,7 @@ var counter = rig.NewRole("counter", func(d *rig.Deployment, args []string) erro
 
 func TestChildReachesTheDeployment(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, d *rig.Deployment) {
-		must(t, d.Client(t).Set(t.Context(), d.Prefix+"n", 41, time.Hour).Err())
+		must(t, d.Admin(t).Set(t.Context(), d.Prefix+"n", 41, time.Hour).Err())
 		child := counter.Start(t, d, "n")
 		child.Send(t, "add\nstop")
 		if got := child.Wait(t); !slices.Equal(got, []string{"42"}) {

@@ -11,8 +11,11 @@ import (
 	"time"
 )
 
-// ACL is all that the user of a Secure deployment may do.
-const ACL = "~onceward:* &onceward:* +@read +@write +@scripting +@pubsub +@connection -@dangerous +info +time +wait"
+// ACL is all that the user of a Secure deployment may do: what docs/operations.md asks for.
+const ACL = "~onceward:* &onceward:* " +
+	"+eval +evalsha +wait +info +time +ping +scan +publish +subscribe +asking +cluster|slots +cluster|shards " +
+	"+get +getrange +set +incr +del +exists +type +pexpire +pttl " +
+	"+zadd +zcount +zrangebyscore +zrem +zremrangebyscore +zscore"
 
 const (
 	limitedUser     = "onceward"
