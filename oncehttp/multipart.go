@@ -32,7 +32,7 @@ func readParts(r *http.Request, body []byte) iter.Seq2[*multipart.Part, error] {
 		reader := multipart.NewReader(bytes.NewReader(body), params["boundary"])
 		for range maxParts {
 			part, err := reader.NextRawPart()
-			if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the closing boundary is missing.
+			if err == io.EOF { // a wrapped EOF means that the closing boundary is missing
 				return
 			}
 			if !yield(part, err) || err != nil {
