@@ -71,7 +71,8 @@ func (suite) UnknownRunsListsFailedAndAbandonedRuns(t *testing.T, d *rig.Deploym
 		t.Errorf("%d runs were listed, and %d read:\n%.20q\nwant\n%.20q", listed, read, got, want)
 	}
 
-	for range a.UnknownRuns(t.Context(), nil) {
+	for _, err := range a.UnknownRuns(t.Context(), nil) {
+		fixture.Must(t, err)
 		break // it would panic if it went on
 	}
 }

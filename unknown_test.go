@@ -44,6 +44,16 @@ func (suite) RerunThatDoesNothingLeavesTheOutcomeUnknown(t *testing.T, d *rig.De
 	}
 }
 
+func (suite) TwoRerunsThatDoNothingLeaveTheOutcomeUnknown(t *testing.T, d *rig.Deployment) {
+	a := longUnknown(t, d)
+	paused := a.Begin(t.Context(), order, onceward.WithRerun())
+	fixture.Lapse(t, d, order)
+	for _, rerun := range []*fixture.Run{a.Begin(t.Context(), order, onceward.WithRerun()), paused} {
+		fixture.Is(t, rerun.End("", onceward.NotDone(errDeclined)).Err(), errDeclined)
+		a.WantError(order, onceward.ErrUnknownOutcome)
+	}
+}
+
 func (suite) HookIsNotAskedAboutAFirstRun(t *testing.T, d *rig.Deployment) {
 	fixture.New(t, d).WantRun(order, "receipt", hookThatSays("looked up", nil))
 }
@@ -61,7 +71,7 @@ func (suite) HookFindsTheResult(t *testing.T, d *rig.Deployment) {
 func (suite) HookIsAskedAfterLostReplyToTheTakeover(t *testing.T, d *rig.Deployment) {
 	a := longUnknown(t, d)
 	lost := a.Relay.DropReply(fixture.Script(t, d, lua.RecordClaim))
-	a.WantReplay(order, "looked up", hookThatSays("looked up", nil))
+	a.WantReplay(order, "looked up", hookThatSays("looked up", nil), onceward.WithWait(0))
 	lost.Wait(t)
 }
 

@@ -52,13 +52,13 @@ func TestLeaseIsRenewedEveryThirdUntilStopped(t *testing.T) {
 		h := new(holder)
 		k := h.keep(t.Context(), 0)
 		for want := range int32(20) {
-			time.Sleep(term/3 - 1)
+			time.Sleep(term/3 - time.Nanosecond)
 			if got := h.renewals.Load(); got != want || k.Err() != nil {
 				t.Fatalf("%d renewals, want %d; the context has %v", got, want, k.Err())
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if err := k.Stop(); err != nil || k.Err() == nil {
 			t.Errorf("Stop returned %v, and the context has %v", err, k.Err())
 		}

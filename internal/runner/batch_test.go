@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/observe"
+	"github.com/onceward/onceward/token"
 )
 
 // The Runner is tested through the Client, so that it is free to change.
@@ -99,6 +100,34 @@ func TestConcurrentCallsShareRoundTripsAndNotErrors(t *testing.T) {
 			t.Errorf("%d calls took %d round trips", len(each), trips)
 		}
 	})
+}
+
+func TestEachCallInABatchKeepsItsOwnSettings(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	a, admin, each, ctx := fixture.New(t, d), d.Admin(t), newKeys(60), t.Context()
+	tokens, err := token.New(a.Client, token.Config{})
+	fixture.Must(t, err)
+	ttlOf := func(i int) time.Duration { return time.Duration(1+i%3) * time.Hour }
+
+	a.Relay.Delay(50 * time.Millisecond)
+	var firsts, forgeries []*fixture.Pending[bool]
+	var runs []*fixture.Pending[string]
+	for i, key := range each {
+		firsts = append(firsts, fixture.Go(t, func() (bool, error) { return a.First(ctx, key, ttlOf(i)) }))
+		runs = append(runs, a.GoDo(ctx, key, fixture.Return(key.ID, nil), onceward.WithRetention(ttlOf(i))))
+		forgeries = append(forgeries, fixture.Go(t, func() (bool, error) {
+			return true, tokens.Consume(ctx, token.Owner{Subject: key.ID}, strings.Repeat("A", 26))
+		}))
+	}
+	for i, key := range each {
+		fixture.Equal(t, "first", firsts[i].Value(), true)
+		fixture.Equal(t, "the result", runs[i].Value(), key.ID)
+		fixture.Is(t, forgeries[i].Err(), token.ErrInvalid)
+		for _, kind := range []keys.Kind{keys.Guard, keys.Run} {
+			fixture.Equal(t, "the expiry", admin.PTTL(ctx, fixture.Name(d, kind, key)).Val().Round(time.Hour), ttlOf(i))
+		}
+	}
+	fixture.Equal(t, "calls were batched", largestBatch(a) > 5, true)
 }
 
 func TestBatchesAreBounded(t *testing.T) {

@@ -106,7 +106,7 @@ func TestLateReplicaFailsOnlyGrantsAndLeavesNoRepeat(t *testing.T) {
 
 func TestRenewalCountsOnlyOnceTheReplicaHasIt(t *testing.T) {
 	d := rig.Start(t, rig.Replicated)
-	run := fixture.New(t, d, func(c *onceward.Config) { c.Lease, c.ReplicaWait = 3*time.Second, time.Second }).Begin(t.Context(), order)
+	run := fixture.New(t, d, func(c *onceward.Config) { c.Lease, c.ReplicaWait = 6*time.Second, time.Second }).Begin(t.Context(), order)
 	d.Servers[1].Pause(t)
 	rig.Eventually(t, "the run is cancelled", func() bool { return run.Context.Err() != nil })
 	fixture.Is(t, context.Cause(run.Context), onceward.ErrLeaseLost)
@@ -145,7 +145,9 @@ func TestPrimaryCarriesOnAloneUnlessMinReplicasIsSet(t *testing.T) {
 	fixture.Equal(t, "events", len(relaxed.Events(observe.PrimaryAlone)), 1)
 	fixture.Equal(t, "warnings", strings.Count(relaxed.Log(), "no replica online"), 1)
 
-	fixture.Is(t, strict.GoFirst(t.Context(), newKey()).Err(), onceward.ErrUnavailable, "MinReplicas")
+	for range 2 { // as it finds out, and once it knows
+		fixture.Is(t, strict.GoFirst(t.Context(), newKey()).Err(), onceward.ErrUnavailable, "MinReplicas")
+	}
 }
 
 func TestGrantsWaitForAReplicaThatJoins(t *testing.T) {
