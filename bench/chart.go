@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html"
 	"os"
+	"slices"
 )
 
 // The chart's measures, in pixels.
@@ -26,11 +27,15 @@ const (
 	greyColour   = "#656d76"
 )
 
-// drawChart draws a line for each headline, and a panel for each number of callers.
+// drawChart draws a panel for each number of callers, and a line for each headline
+// that has a target in all of them.
 func drawChart(path, machine string, headlines []*headline) error {
+	headlines = slices.DeleteFunc(slices.Clone(headlines), func(h *headline) bool {
+		return slices.ContainsFunc(allCallers, func(callers int) bool { return h.target[callers] == 0 })
+	})
 	var c canvas
 	width, bottom := 2*margin+labelWidth+len(allCallers)*panelWidth, chartTop+len(headlines)*lineHeight
-	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" font-family="Helvetica, Arial, sans-serif">`+"\n",
+	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" height="%[2]d" font-family="Helvetica, Arial, sans-serif">`+"\n",
 		width, bottom+chartFooter)
 	c.box(0, 0, width, bottom+chartFooter, "#fff")
 	c.text(margin, 34, 18, inkColour, "Onceward's calls a second, as a multiple of each peer's")
@@ -61,7 +66,7 @@ func (c *canvas) legend(y int) {
 	}{{14, metColour, "target met"}, {14, missedColour, "target missed"}, {2, inkColour, "the target"}, {1, greyColour, "the peer's speed (1×)"}} {
 		c.box(x, y-11, key.width, 14, key.colour)
 		c.text(x+key.width+6, y, 12, greyColour, key.label)
-		x += 120
+		x += 130
 	}
 }
 

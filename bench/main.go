@@ -33,6 +33,7 @@ type session struct {
 	cpuProfile   string
 	allocProfile string
 
+	tried     int // rows
 	headlines []*headline
 	failures  []error
 }
@@ -97,6 +98,9 @@ func (s *session) run() error {
 	if err := s.profile(s.measure); err != nil {
 		return err
 	}
+	if s.tried == 0 {
+		return fmt.Errorf("no row's name matches %q", s.rows)
+	}
 	s.summarize()
 	fmt.Printf("\nThe run took %s.\n", time.Since(began).Round(time.Second))
 	if s.chart != "" && len(s.failures) == 0 {
@@ -120,6 +124,7 @@ func (s *session) try(name string, measure func(*lab)) {
 	if !s.rows.MatchString(name) {
 		return
 	}
+	s.tried++
 	if err := inLab(measure); err != nil {
 		s.failures = append(s.failures, fmt.Errorf("FAILED %s: %w", name, err))
 	}

@@ -113,13 +113,18 @@ func (s *session) summarize() {
 // describe prints what the figures were measured on, and returns the gist of it.
 func (s *session) describe() (machine string, err error) {
 	err = inLab(func(l *lab) {
-		idle := row{}.saturate(l, side{call: func(context.Context, job) error { return nil }}, 1, s.round/5)
+		var idle figures
+		if !s.withoutPeers() { // it would crowd an allocation profile
+			idle = row{}.saturate(l, side{call: func(context.Context, job) error { return nil }}, 1, s.round/5)
+		}
 		server := l.redis(rig.Single).rig.Servers[0]
 		machine = fmt.Sprintf("%s, %d cores shared by the callers and Redis %s", processor(), runtime.NumCPU(), server.Info("redis_version"))
 		fmt.Printf("# Benchmarks\n\n- %s, on loopback, with no persistence; %s.\n", machine, server.Info("os"))
 		fmt.Printf("- %s; %s.\n", runtime.Version(), strings.Join(peerVersions(), ", "))
 		fmt.Printf("- Medians of %d interleaved rounds of %s. Every answer is checked, and every caller's context can be cancelled.\n", s.rounds, s.round)
-		fmt.Printf("- Each side's figures include the harness's own %s and %.0f allocation a call.\n", duration(1/idle[perSecond]), idle[allocations])
+		if idle != nil {
+			fmt.Printf("- Each side's figures include the harness's own %s and %.0f allocation a call.\n", duration(1/idle[perSecond]), idle[allocations])
+		}
 	})
 	return machine, err
 }
