@@ -115,7 +115,7 @@ func TestOperatorsResolutionReachesTheClient(t *testing.T) {
 	s := serve(t, setup{handler: failWith(io.EOF)})
 	resolve := func(id string, resolution onceward.Resolution) reply {
 		s.pay(t.Context(), id).wantError(t, codes.Unknown, "")
-		must(t, s.client.Resolve(t.Context(), onceward.Key{Scope: "grpc:ann", ID: id}, resolution))
+		must(t, s.client.Resolve(t.Context(), oncegrpc.KeyFor("ann", id), resolution))
 		return s.pay(t.Context(), id)
 	}
 	resolve("a", onceward.Failed("declined", "no funds")).wantError(t, codes.FailedPrecondition, "")

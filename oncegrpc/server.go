@@ -17,7 +17,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
 )
@@ -147,7 +146,7 @@ func (s *server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	case id == "":
 		return handler(ctx, req)
 	}
-	scope, err := s.scope(ctx)
+	caller, err := s.caller(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -155,13 +154,13 @@ func (s *server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	if err != nil {
 		return nil, s.explain(ctx, method, err)
 	}
-	return s.once(ctx, onceward.Key{Scope: scope, ID: id}, method, &run{req: req, handler: handler},
+	return s.once(ctx, KeyFor(caller, id), method, &run{req: req, handler: handler},
 		onceward.WithInput(info.FullMethod, content))
 }
 
-func (s *server) scope(ctx context.Context) (string, error) {
+func (s *server) caller(ctx context.Context) (string, error) {
 	if s.config.Unscoped {
-		return adapter.Scope("grpc", ""), nil
+		return "", nil
 	}
 	caller, err := s.config.Scope(ctx)
 	if _, hasStatus := status.FromError(err); err != nil && hasStatus {
@@ -170,7 +169,7 @@ func (s *server) scope(ctx context.Context) (string, error) {
 	if err != nil || caller == "" {
 		return "", refuse(ReasonCallerUnknown, "")
 	}
-	return adapter.Scope("grpc", caller), nil
+	return caller, nil
 }
 
 func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *run, input onceward.Option) (any, error) {
@@ -197,13 +196,4 @@ func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *r
 		return nil, s.explain(ctx, method, err)
 	}
 	return stored.replay(ctx)
-}
-
-type keyContext struct{}
-
-// KeyFrom returns the key under which a handler is running, if it is protected.
-// Store it with the effect, and Method.Reconcile has something to look for.
-func KeyFrom(ctx context.Context) (onceward.Key, bool) {
-	key, ok := ctx.Value(keyContext{}).(onceward.Key)
-	return key, ok
 }
