@@ -23,27 +23,51 @@ func splitBrain(t *testing.T, d *rig.Deployment) (old, successor *rig.Server) {
 	return old, successor
 }
 
+// dialling sends each new connection to whichever server is named at the time, as a Sentinel client does.
+func dialling(named *atomic.Pointer[rig.Server]) rig.Tweak {
+	return func(o *redis.UniversalOptions) {
+		o.Dialer = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, named.Load().Addr)
+		}
+	}
+}
+
+func TestReplacedPrimaryGrantsNothingToAClientThatMissedTheNews(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	in := newInstance(t, d, d.Client(t, dialling(&named)))
+	must(t, in.useGuard(t.Context(), "a"))
+
+	_, successor := splitBrain(t, d)
+	named.Store(successor) // and its open connection still leads to the old primary
+	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); {
+		before := successor.Client.DBSize(t.Context()).Val()
+		if first, _ := in.First(t.Context(), newKey("a"), time.Hour); first && successor.Client.DBSize(t.Context()).Val() == before {
+			t.Fatal("the replaced primary granted a key")
+		}
+	}
+}
+
 // A pool can hold connections to both servers, and a Sentinel that is behind names the old one.
 func TestReplacedPrimaryGrantsNothingToAClientThatKnowsItsSuccessor(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Replicated)
-	var reached atomic.Pointer[rig.Server]
-	reached.Store(d.Servers[0])
-	in := newInstance(t, d, d.Client(t, func(o *redis.UniversalOptions) {
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	in := newInstance(t, d, d.Client(t, dialling(&named), func(o *redis.UniversalOptions) {
 		o.ConnMaxLifetime = time.Nanosecond // so that it changes servers with no error to warn of it
-		o.Dialer = func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, reached.Load().Addr)
-		}
 	}))
 	must(t, in.useGuard(t.Context(), "a"))
 
 	old, successor := splitBrain(t, d)
-	reached.Store(successor)
+	named.Store(successor)
 	key := newKey("a")
 	if first, err := in.First(t.Context(), key, time.Hour); !first || err != nil {
 		t.Fatalf("First on the successor = %v, %v", first, err)
 	}
-	reached.Store(old)
+	named.Store(old)
 	if first, err := in.First(t.Context(), key, time.Hour); !errors.Is(err, onceward.ErrUnavailable) {
 		t.Errorf("First on the replaced primary = %v, %v; want ErrUnavailable", first, err)
 	}

@@ -31,7 +31,7 @@ var (
 	}}
 	closeThenKill = serverFault{"close replication, then kill the primary", func(r *run, t *testing.T, shard rig.Shard) {
 		shard.Primary.Replication.Refuse()
-		time.Sleep(r.between(2500, 3500)) // without MinReplicas, the primary would be granting alone by now
+		time.Sleep(r.between(3500, 4500)) // without MinReplicas, the primary would be granting alone by now
 		killPrimary.strike(r, t, shard)
 	}}
 	freezePrimary = serverFault{"pause a primary until it is replaced", func(r *run, t *testing.T, shard rig.Shard) {

@@ -14,7 +14,7 @@ type Move struct {
 // Slots lists the hash slots that the server owns.
 func (s *Server) Slots(t testing.TB) (slots []int) {
 	t.Helper()
-	ranges, err := s.Client.ClusterSlots(context.Background()).Result()
+	ranges, err := s.Client.ClusterSlots(context.Background()).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
 	must(t, err)
 	id := s.NodeID(t)
 	for _, r := range ranges {

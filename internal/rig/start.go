@@ -53,7 +53,7 @@ func Start(t testing.TB, kind Kind, options ...Option) *Deployment {
 		d.startReplicated(t, p)
 	case Sentinel:
 		d.startReplicated(t, p)
-		d.startSentinels(t, p)
+		d.startSentinels(t)
 	case Cluster:
 		p.replicas = 0
 		d.startCluster(t, p)
@@ -113,7 +113,7 @@ func awaitFirstSync(t testing.TB, primary *Server, replicas int) {
 	})
 }
 
-func (d *Deployment) startSentinels(t testing.TB, p *plan) {
+func (d *Deployment) startSentinels(t testing.TB) {
 	t.Helper()
 	const sentinels = 3
 	d.Addrs = nil

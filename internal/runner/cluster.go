@@ -119,7 +119,7 @@ func (c *cluster) follow(op *Op) bool {
 // ClusterClient has no way to ask for one, and does not know a primary that is
 // receiving its first slot.
 func (c *cluster) target(addr string, from *node) *node {
-	options := *from.client.Options()
+	options := from.spareOptions()
 	colon := strings.LastIndexByte(addr, ':')
 	host := strings.Trim(addr[:max(colon, 0)], "[]")
 	if host == "" { // "where you reached me, on this port"
@@ -133,12 +133,11 @@ func (c *cluster) target(addr string, from *node) *node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.targets[addr] == nil && c.runner.life.Err() == nil {
-		options.Addr, options.NodeAddress, options.PushNotificationProcessor = addr, addr, nil
-		options.MinIdleConns, options.ClientSideCacheConfig = 0, nil
+		options.Addr, options.NodeAddress = addr, addr
 		if c.targets == nil {
 			c.targets = make(map[string]*node)
 		}
-		c.targets[addr] = newNode(c.runner, c.client.Options().NewClient(&options))
+		c.targets[addr] = newNode(c.runner, c.client.Options().NewClient(options))
 	}
 	return c.targets[addr]
 }

@@ -13,8 +13,9 @@ import (
 
 // A primary's last replica often vanishes because it is being promoted, and
 // whatever the old primary grants from then on is forgotten. So it carries on
-// alone only after long enough for Sentinel to announce a successor.
-const aloneAfter = 2 * time.Second
+// alone only after long enough for Sentinel to announce a successor, and
+// only if a new connection still leads to it: the announcement can be missed.
+const aloneAfter = 3 * time.Second
 
 // A primary that was paused comes back believing that it still is one, until
 // Sentinel tells it. It is refused for this long after its successor was seen.
@@ -32,6 +33,7 @@ type health struct {
 	online      int       // replicas
 	needed      int       // replicas that must confirm a change
 	bereaved    time.Time // when its last replica was found gone
+	redialled   time.Time // when it was last looked at over a new connection
 
 	unsafe error
 	tooFew bool // replicas, for MinReplicas
@@ -54,6 +56,12 @@ func (h *health) refusal(class lua.Class) error {
 	return nil
 }
 
+// redialDue reports whether it is time to ask if a primary that has lost its replicas is still the primary.
+func (h *health) redialDue() bool {
+	return h.online == 0 && (h.hadReplicas || h.needed > 0) &&
+		time.Since(h.bereaved) > aloneAfter && time.Since(h.redialled) > lookEvery
+}
+
 // next returns the health that l shows, given that h came before.
 func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
 	replication, err := readInfo(l.replication)
@@ -69,7 +77,11 @@ func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
 		isReplica:   replication.Field("role") == "slave",
 		hadReplicas: replication.Field("repl_backlog_active") == "1",
 		online:      replication.OnlineReplicas(),
+		redialled:   h.redialled,
 		unsafe:      h.unsafe,
+	}
+	if l.redialled {
+		next.redialled = l.sent
 	}
 
 	if next.replicates && next.id == h.succeeds && l.sent.Sub(h.seen) < replacedFor {
@@ -80,14 +92,14 @@ func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
 	case next.id == h.id && h.online == 0 && !h.isReplica:
 		next.bereaved = h.bereaved
 	case next.id == h.id:
-		next.bereaved = l.sent
+		next.bereaved = time.Now() // l may have been sent long ago, to a server that was paused
 	case next.hadReplicas && next.succeeds != h.id && !onCluster:
 		// A stranger that has lost its replicas may be one that a Sentinel still
 		// names by mistake. A Cluster's nodes learn of their own replacement.
-		next.bereaved = l.sent
+		next.bereaved = time.Now()
 	}
 	next.needed, next.tooFew = config.MinReplicas, next.online < config.MinReplicas
-	if next.online > 0 || l.sent.Sub(next.bereaved) < aloneAfter {
+	if next.online > 0 || (!next.bereaved.IsZero() && next.redialled.Sub(next.bereaved) < aloneAfter) {
 		next.needed = max(next.needed, 1)
 	}
 

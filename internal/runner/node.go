@@ -79,7 +79,7 @@ func (n *node) silent() bool {
 // A server in good standing costs no round trip: looks ride along with batches.
 func (n *node) vet(class lua.Class) (*health, error) {
 	trusted, h := n.trusted.Load(), n.health.Load()
-	if !trusted || (h.refusal(class) != nil && time.Since(h.seen) > lookEveryWhenAlone) {
+	if !trusted || h.redialDue() || (h.refusal(class) != nil && time.Since(h.seen) > lookEveryWhenAlone) {
 		var err error
 		if h, err = n.probe(); err != nil {
 			return nil, err
@@ -93,6 +93,7 @@ type look struct {
 	sent        time.Time
 	replication *redis.StringCmd
 	memory      *redis.StringCmd // nil when the last is recent
+	redialled   bool             // it went over a new connection
 }
 
 // infoSentOnce keeps go-redis's retries from multiplying the Runner's.
@@ -123,10 +124,24 @@ func (n *node) lookIfDue(ctx context.Context, pipe redis.Pipeliner, h *health, n
 // probe looks at the server in a round trip of its own.
 func (n *node) probe() (*health, error) {
 	ctx := n.runner.life
-	pipe := n.client.Pipeline()
+	client, redial := n.client, n.health.Load().redialDue()
+	if redial {
+		// Its dialler asks Sentinel, which also moves n.client's connections to a new primary.
+		client = redis.NewClient(n.spareOptions())
+		defer client.Close()
+	}
+	pipe := client.Pipeline()
 	l := newLook(ctx, pipe, time.Now(), true)
+	l.redialled = redial
 	_ = n.exec(pipe, &l.sent) // each command has its error
 	return n.learn(l)
+}
+
+// spareOptions are n's settings, for a client of the Runner's own.
+func (n *node) spareOptions() *redis.Options {
+	options := *n.client.Options()
+	options.PushNotificationProcessor, options.MinIdleConns, options.ClientSideCacheConfig = nil, 0, nil
+	return &options
 }
 
 // learn returns what l saw, and keeps it unless a later look has been kept.
