@@ -141,6 +141,9 @@ func (t Table) checkChanges(changes Row) error {
 }
 
 func (t Table) decide(ctx context.Context, tx *Tx, change Change) (Row, error) {
+	if change == nil {
+		return nil, call.Invalid("the Change is nil")
+	}
 	changes, err := change(ctx, tx.db.In(tx.Tx))
 	if err != nil {
 		return nil, err

@@ -141,6 +141,7 @@ func TestUpdateRefusesWhatItCannotDoSafely(t *testing.T) {
 			"has no value":      stock.UpdateVersioned(ctx, f.db, nil, nil, five),
 			"no others":         stock.UpdateVersioned(ctx, f.db, oncesql.Row{"sku": "lamp", "units": 9}, nil, five),
 			"set by oncesql":    stock.UpdateVersioned(ctx, f.db, lamp, nil, set(oncesql.Row{"version": 0})),
+			"Change is nil":     stock.UpdateVersioned(ctx, f.db, lamp, nil, nil),
 			"must be positive":  stock.UpdateFenced(ctx, f.db, lamp, 0, nil, five),
 		} {
 			if err == nil || !strings.Contains(err.Error(), want) {
