@@ -22,6 +22,7 @@ import (
 // A guarded is a resource that fails the test when it has two holders at once,
 // or a fence that does not rise.
 type guarded struct {
+	hold   time.Duration // beyond a moment
 	inside atomic.Bool
 	fence  atomic.Int64
 	uses   atomic.Int64
@@ -35,7 +36,7 @@ func (g *guarded) use(fence int64) error {
 	if last := g.fence.Swap(fence); fence <= last {
 		return fmt.Errorf("fence %d came after %d", fence, last)
 	}
-	time.Sleep(100 * time.Microsecond)
+	time.Sleep(g.hold + 100*time.Microsecond)
 	g.uses.Add(1)
 	return nil
 }

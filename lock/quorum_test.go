@@ -98,7 +98,7 @@ func TestQuorumHasOneHolderWhileAChangingTwoAreDown(t *testing.T) {
 	five := startFive(t)
 	ctx, stop := context.WithCancel(t.Context())
 
-	var account guarded
+	account := guarded{hold: 20 * time.Millisecond} // longer than a rival takes to lock
 	var wg sync.WaitGroup
 	for range 4 {
 		l := newQuorum(t, five, lock.Config{Lease: lease})
