@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/onceward/onceward/internal/jsonfit"
 )
@@ -29,10 +30,30 @@ func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
 	return text, nil
 }
 
+// A strictDecoder refuses unknown fields, so that a renamed one does not come back
+// empty. Only a Decoder can do that, and a new one costs more than a small result.
+type strictDecoder struct {
+	*json.Decoder
+	text bytes.Reader
+}
+
+var decoders = sync.Pool{New: func() any {
+	d := new(strictDecoder)
+	d.Decoder = json.NewDecoder(&d.text)
+	d.DisallowUnknownFields()
+	return d
+}}
+
 func (jsonCodec[T]) Unmarshal(text []byte) (value T, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields() // a renamed field must not come back empty
-	err = decoder.Decode(&value)
+	d := decoders.Get().(*strictDecoder)
+	d.text.Reset(text)
+	end := d.InputOffset() + int64(len(text))
+	err = d.Decode(&value)
+	if err == nil && d.InputOffset() == end { // or the next result would start with what is left
+		d.text.Reset(nil)
+		decoders.Put(d)
+	}
+
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// Its own text can quote the result.
 		err = fmt.Errorf("what is stored for %q is no %v", mistyped.Field, mistyped.Type)

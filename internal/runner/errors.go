@@ -11,8 +11,8 @@ import (
 // The errors that the root package hands on to users.
 var (
 	ErrUnavailable  = errors.New("onceward: Redis is unavailable")
-	ErrClosed       = error(&unavailableKind{"onceward: the Client is closed or shutting down"})
-	ErrUnsafeServer = error(&unavailableKind{"onceward: this Redis is not safe to rely on"})
+	ErrClosed       = error(&unavailableError{"onceward: the Client is closed or shutting down"})
+	ErrUnsafeServer = error(&unavailableError{"onceward: this Redis is not safe to rely on"})
 	ErrForeignValue = errors.New("onceward: the key holds a value that this release did not write: " +
 		"use a Prefix that nothing else uses, or upgrade if a newer release wrote it")
 )
@@ -27,11 +27,11 @@ var (
 	errTooFewReplicas = errors.New("fewer replicas are online than Config.MinReplicas asks for")
 )
 
-// unavailableKind is a sentinel that is also an ErrUnavailable, with its own text.
-type unavailableKind struct{ text string }
+// unavailableError is a sentinel that is also an ErrUnavailable, with its own text.
+type unavailableError struct{ text string }
 
-func (e *unavailableKind) Error() string { return e.text }
-func (e *unavailableKind) Unwrap() error { return ErrUnavailable }
+func (e *unavailableError) Error() string { return e.text }
+func (e *unavailableError) Unwrap() error { return ErrUnavailable }
 
 // unavailable is the error for a call that got no answer because of cause.
 func unavailable(cause error) error {
