@@ -112,7 +112,7 @@ func finish(t *testing.T, waiting <-chan turn) {
 	unlock(t, got.held)
 }
 
-func awaitEnd(t *testing.T, ctx context.Context) error { //nolint:revive // ctx is the subject, not the scope.
+func awaitEnd(t *testing.T, ctx context.Context) error {
 	t.Helper()
 	rig.Eventually(t, "the lock's context to end", func() bool { return ctx.Err() != nil })
 	return context.Cause(ctx)
