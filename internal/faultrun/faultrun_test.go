@@ -21,7 +21,7 @@ var (
 
 var (
 	short = size{callers: 24, think: 30 * time.Millisecond, rounds: 1}
-	long  = size{callers: 192, think: 10 * time.Millisecond, rounds: 3, calls: 2_000_000}
+	long  = size{callers: 192, think: 10 * time.Millisecond, rounds: 4, calls: 2_000_000}
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +21,10 @@ const (
 	usualSenders = 2
 	maxSenders   = 8
 	departureGap = 200 * time.Microsecond
+
+	// Under load, a smaller batch first lets the callers that can run now join it.
+	// Waiting for more would leave Redis idle while Go works, and then Go idle.
+	worthATrip = 16
 )
 
 // A batch is the operations that share one round trip.
@@ -43,6 +48,7 @@ type lane struct {
 	senders       int
 	summoned      int // senders that have yet to take their batch
 	lastDeparture time.Time
+	crowded       bool // the latest batch had company
 }
 
 // add queues op.
@@ -64,6 +70,9 @@ func (l *lane) addAndSummon(op *Op) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.addLocked(op)
+	if l.summoned == 1 && l.waiting == worthATrip && l.senders <= usualSenders {
+		return l.enlistLocked() // the sender that yielded is behind every caller
+	}
 	return l.summonLocked()
 }
 
@@ -79,6 +88,9 @@ func (l *lane) addLocked(op *Op) {
 	}
 	if last == nil || len(last.ops) >= l.batchOps || last.bytes+size > maxBatchBytes {
 		last = &batch{done: make(chan struct{})}
+		if l.crowded {
+			last.ops = make([]*Op, 0, 2*worthATrip)
+		}
 		l.queue = append(l.queue, last)
 	}
 	last.ops = append(last.ops, op)
@@ -94,6 +106,10 @@ func (l *lane) summonLocked() bool {
 	if l.senders >= usualSenders && len(l.queue) == 1 && time.Since(l.lastDeparture) < departureGap {
 		return false
 	}
+	return l.enlistLocked()
+}
+
+func (l *lane) enlistLocked() bool {
 	l.senders++
 	l.summoned++
 	return true
@@ -106,12 +122,18 @@ func (l *lane) sendNext() bool {
 	seen, err := l.node.vet(l.class)
 
 	l.mu.Lock()
+	if l.crowded && l.waiting < worthATrip {
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+	}
 	l.summoned--
 	taken := l.takeLocked(err != nil)
 	l.mu.Unlock()
 
-	reached := 0
+	reached, carried := 0, 0
 	for _, b := range taken {
+		carried += len(b.ops)
 		if err != nil {
 			fail(b.ops, err)
 		} else {
@@ -128,6 +150,7 @@ func (l *lane) sendNext() bool {
 		l.batchOps = min(l.batchOps+l.batchOps/8+1, maxBatchOps)
 	}
 	l.senders--
+	l.crowded = carried > 1 || l.senders > 0 || l.waiting > 0
 	return l.summonLocked()
 }
 
