@@ -24,9 +24,8 @@ type sentOnce struct{ *redis.StringSliceCmd }
 
 func (sentOnce) NoRetry() bool { return true }
 
-// exchange makes b's round trip and gives each operation its reply or error. If
-// large replies cut a script short, it returns how many operations that ran.
-func (n *node) exchange(b *batch, class lua.Class, before *health) (reached int) {
+// exchange makes b's round trip and gives each operation its reply or error.
+func (n *node) exchange(b *batch, class lua.Class, before *health) {
 	r := n.runner
 	ctx := r.life
 	pipe := n.client.Pipeline()
@@ -50,18 +49,16 @@ func (n *node) exchange(b *batch, class lua.Class, before *health) (reached int)
 		n.distrust()
 	}
 
+	b.took = time.Since(b.departed)
 	for _, call := range calls {
-		reached = max(reached, call.distribute())
+		b.cutShortAt = max(b.cutShortAt, call.distribute())
 	}
 	if class != lua.Prompt {
 		n.confirm(b.ops, class, before, wait, look)
 	} else if look != nil {
 		_, _ = n.learn(look) // a failed look is repeated before the next batch
 	}
-	if r.config.Observer != nil {
-		r.notify(observe.Event{Kind: observe.BatchSent, Size: len(b.ops), Duration: time.Since(b.departed)})
-	}
-	return reached
+	r.notify(observe.Event{Kind: observe.BatchSent, Size: len(b.ops), Duration: b.took})
 }
 
 // splitIntoCalls groups ops by script, or gives each a call of its own.

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -16,15 +17,17 @@ const (
 	maxWaiting    = 1 << 16
 
 	// Two batches in flight keep both Go and a nearby Redis busy, and more would
-	// only make them smaller. When replies take longer than departureGap, as
-	// over a real network, more may leave, so that no call waits out a round trip.
+	// only make them smaller. More may leave, a gap apart, when replies are late,
+	// and sooner if the server is far, so that no call waits out a round trip.
 	usualSenders = 2
 	maxSenders   = 8
-	departureGap = 200 * time.Microsecond
+	nearGap      = time.Millisecond
+	farGap       = 150 * time.Microsecond
+	farRoundTrip = 400 * time.Microsecond
 
 	// Under load, a smaller batch first lets the callers that can run now join it.
 	// Waiting for more would leave Redis idle while Go works, and then Go idle.
-	worthATrip = 16
+	worthATrip = 24
 )
 
 // A batch is the operations that share one round trip.
@@ -33,6 +36,9 @@ type batch struct {
 	bytes    int
 	departed time.Time // zero while it is queued
 	done     chan struct{}
+
+	took       time.Duration
+	cutShortAt int // how many operations a script ran, if large replies ended it early
 }
 
 // A lane is the queue for one class of script to one server. No timer runs in
@@ -48,7 +54,8 @@ type lane struct {
 	senders       int
 	summoned      int // senders that have yet to take their batch
 	lastDeparture time.Time
-	crowded       bool // the latest batch had company
+	quickest      time.Duration // of recent round trips: distance, without the queueing
+	crowded       bool          // the latest batch had company
 }
 
 // add queues op.
@@ -103,7 +110,11 @@ func (l *lane) summonLocked() bool {
 	if l.summoned >= len(l.queue) || l.senders >= maxSenders {
 		return false
 	}
-	if l.senders >= usualSenders && len(l.queue) == 1 && time.Since(l.lastDeparture) < departureGap {
+	gap := nearGap
+	if l.quickest > farRoundTrip {
+		gap = farGap
+	}
+	if l.senders >= usualSenders && len(l.queue) == 1 && time.Since(l.lastDeparture) < gap {
 		return false
 	}
 	return l.enlistLocked()
@@ -131,27 +142,31 @@ func (l *lane) sendNext() bool {
 	taken := l.takeLocked(err != nil)
 	l.mu.Unlock()
 
-	reached, carried := 0, 0
+	var sent *batch
 	for _, b := range taken {
-		carried += len(b.ops)
 		if err != nil {
 			fail(b.ops, err)
 		} else {
-			reached = l.node.exchange(b, l.class, seen)
+			l.node.exchange(b, l.class, seen)
+			sent = b
 		}
 		close(b.done)
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if reached > 0 {
-		l.batchOps = reached
-	} else {
-		l.batchOps = min(l.batchOps+l.batchOps/8+1, maxBatchOps)
-	}
 	l.senders--
-	l.crowded = carried > 1 || l.senders > 0 || l.waiting > 0
+	if sent != nil {
+		l.adaptLocked(sent)
+	}
 	return l.summonLocked()
+}
+
+// adaptLocked learns from a batch that has returned.
+func (l *lane) adaptLocked(b *batch) {
+	l.crowded = len(b.ops) > 1 || l.senders > 0 || l.waiting > 0
+	l.quickest = min(b.took, l.quickest+l.quickest/64+10*time.Microsecond)
+	l.batchOps = cmp.Or(b.cutShortAt, min(l.batchOps+l.batchOps/8+1, maxBatchOps))
 }
 
 // takeLocked removes the oldest batch from the queue, or all of them.
