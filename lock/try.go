@@ -121,11 +121,9 @@ func (t *try) extend(ctx context.Context, raiseTo int64) error {
 
 // release returns ErrLost if the lock was not ours.
 func (t *try) release(ctx context.Context) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	r := &round{}
 	r.begin(ctx, t.locker)
-	ok, err := t.mutex.UnlockContext(r)
+	ok, err := t.unlock(r)
 	switch {
 	case !ok && r.refusedForGood():
 		return ErrLost
@@ -135,10 +133,22 @@ func (t *try) release(ctx context.Context) error {
 	return nil
 }
 
-// failure is the error for a round of redsync's that got too few answers.
+func (t *try) unlock(r *round) (bool, error) {
+	if !t.locker.isQuorum() {
+		return t.sites[0].release(r) // redsync would only add a goroutine
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mutex.UnlockContext(r)
+}
+
+// failure is the error for a round that got too few answers in time.
 func (t *try) failure(err error) error {
 	if one, ok := errors.AsType[*redsync.RedisError](err); ok && !t.locker.isQuorum() {
 		return one.Err
 	}
-	return fmt.Errorf("%w: no majority of servers confirmed in time: %w", onceward.ErrUnavailable, err)
+	if t.locker.isQuorum() || errors.Is(err, redsync.ErrExtendFailed) {
+		return fmt.Errorf("%w: no majority of servers confirmed in time: %w", onceward.ErrUnavailable, err)
+	}
+	return err
 }

@@ -18,6 +18,12 @@ local function grant(counter)
   return '+' .. fence
 end
 
+local function serve(key, queue, counter, value, lease, waiter)
+  call('SET', key, value, 'PX', lease)
+  call('ZREM', queue, waiter)
+  return grant(counter)
+end
+
 local function join(queue, waiter, place, lease)
   local alive = math.min(tonumber(lease), LONGEST_ALIVE)
   call('ZADD', queue, 'NX', place, waiter)
@@ -38,6 +44,9 @@ local function op(key, queue, counter, value, lease, waiter, place)
   end
   if queued and call('ZSCORE', queue, value) then return '- 0 ' end -- nobody is listening
 
+  -- The whole line waits for this case, so it does nothing more than it must.
+  if not holder and front(queue) == waiter then return serve(key, queue, counter, value, lease, waiter) end
+
   if waiter ~= '' then
     if place == '' then place = digits(now()) end
     join(queue, waiter, place, lease)
@@ -46,7 +55,5 @@ local function op(key, queue, counter, value, lease, waiter, place)
 
   local first, alive = first_alive(queue)
   if first and first ~= waiter then return '-' .. place .. ' ' .. digits(alive) .. ' ' .. first end
-  call('SET', key, value, 'PX', lease)
-  call('ZREM', queue, waiter)
-  return grant(counter)
+  return serve(key, queue, counter, value, lease, waiter)
 end

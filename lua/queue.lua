@@ -18,13 +18,17 @@ local function keep_for(queue, ms)
   if call('PTTL', queue) < tonumber(ms) then call('PEXPIRE', queue, ms) end
 end
 
+local function front(queue)
+  return call('ZRANGEBYSCORE', queue, '0', '+inf', 'LIMIT', '0', '1')[1]
+end
+
 -- first_alive returns the waiter whose turn it is, and the ms for which it
 -- counts as alive. It drops the dead ahead of it, though not so many at once as
 -- to hold Redis up: then it returns a dead one and 0.
 local function first_alive(queue)
   local waiter
   for _ = 1, 256 do
-    waiter = call('ZRANGEBYSCORE', queue, '0', '+inf', 'LIMIT', '0', '1')[1]
+    waiter = front(queue)
     if not waiter then
       call('ZREMRANGEBYSCORE', queue, LOWEST_INBOX, '0')
       return nil

@@ -21,11 +21,12 @@ func (codec) Marshal(resp *response) ([]byte, error) {
 	if resp.lost {
 		lost = 1
 	}
-	head := append(make([]byte, 0, 512), encodingVersion)
-	head = append(binary.AppendUvarint(head, uint64(resp.status)), lost)
-	head = appendEdits(head, replayable(resp.headers))
-	head = appendEdits(head, replayable(resp.trailers))
-	return append(append(make([]byte, 0, len(head)+len(resp.body)), head...), resp.body...), nil
+	const usualHeaders = 160
+	stored := append(make([]byte, 0, usualHeaders+len(resp.body)), encodingVersion)
+	stored = append(binary.AppendUvarint(stored, uint64(resp.status)), lost)
+	stored = appendEdits(stored, replayable(resp.headers))
+	stored = appendEdits(stored, replayable(resp.trailers))
+	return append(stored, resp.body...), nil
 }
 
 func appendEdits(dst []byte, edits []edit) []byte {

@@ -79,7 +79,7 @@ func usedSlots(t *testing.T, d *rig.Deployment) (slots []slot) {
 	t.Helper()
 	used := map[int]bool{}
 	for _, key := range d.Keys(t) {
-		used[keys.Slot(key)] = true
+		used[keys.Slot([]byte(key))] = true
 	}
 	for owner, s := range d.Servers {
 		for _, number := range s.Slots(t) {
