@@ -16,10 +16,10 @@ const (
 	maxBatchBytes = 256 << 10 // a larger operation travels alone
 	maxWaiting    = 1 << 16
 
-	// Two batches in flight keep both Go and a nearby Redis busy, and more would
+	// Three batches in flight keep both Go and a nearby Redis busy, and more would
 	// only make them smaller. More may leave, a gap apart, when replies are late,
 	// and sooner if the server is far, so that no call waits out a round trip.
-	usualSenders = 2
+	usualSenders = 3
 	maxSenders   = 8
 	nearGap      = time.Millisecond
 	farGap       = 150 * time.Microsecond
@@ -27,7 +27,7 @@ const (
 
 	// Under load, a smaller batch first lets the callers that can run now join it.
 	// Waiting for more would leave Redis idle while Go works, and then Go idle.
-	worthATrip = 24
+	worthATrip = 12
 )
 
 // A batch is the operations that share one round trip.
@@ -96,7 +96,7 @@ func (l *lane) addLocked(op *Op) {
 	if last == nil || len(last.ops) >= l.batchOps || last.bytes+size > maxBatchBytes {
 		last = &batch{done: make(chan struct{})}
 		if l.crowded {
-			last.ops = make([]*Op, 0, 2*worthATrip)
+			last.ops = make([]*Op, 0, 3*worthATrip)
 		}
 		l.queue = append(l.queue, last)
 	}
