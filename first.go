@@ -98,7 +98,7 @@ func (c *Client) Forget(ctx context.Context, key Key) error {
 	op := runner.NewOp(lua.GuardForget, c.guardKey(key), string(attempt[:]))
 	if _, err = e.Runner.Do(ctx, op); err != nil && op.Unsettled() {
 		// Marks the attempt, or a copy still on the wire could free a later guard.
-		e.Runner.Insist(runner.NewOp(lua.GuardGiveBack, c.guardKey(key), string(attempt[:])), time.Minute)
+		e.Runner.Insist(runner.NewOp(lua.GuardGiveBack, c.guardKey(key), string(attempt[:])), 0)
 	}
 	return current.Conclude(true, err)
 }
@@ -127,7 +127,7 @@ func (claim guardClaim) settle(r *runner.Runner, ttl time.Duration, err error) b
 		return true
 	}
 	if claim.op.Unsettled() {
-		r.Insist(runner.NewOp(lua.GuardGiveBack, claim.key, claim.value[len(guardTag):]), max(ttl, time.Minute))
+		r.Insist(runner.NewOp(lua.GuardGiveBack, claim.key, claim.value[len(guardTag):]), ttl)
 	}
 	return false
 }

@@ -37,6 +37,7 @@ func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err err
 	work := lease.Keep(ctx, runHolder{run, j.engine}, lease.Terms{
 		Lease:      j.engine.Lease,
 		SafeUntil:  run.SafeUntil,
+		LostErr:    ErrLeaseLost,
 		Longest:    cmp.Or(j.options.LongestRun, j.engine.LongestRun),
 		LongestErr: ErrRunTooLong,
 	})
@@ -130,8 +131,7 @@ type runHolder struct {
 	engine *engine.Engine
 }
 
-func (h runHolder) Lost() error {
+func (h runHolder) Lost() {
 	h.engine.Logger.Warn("onceward: a run lost its lease, and its context has been cancelled")
 	h.engine.Notify(observe.RunLeaseLost)
-	return ErrLeaseLost
 }

@@ -69,6 +69,23 @@ func TestAbandonedTryLeavesNoLock(t *testing.T) {
 	})
 }
 
+func TestGiveBackOutlastsAShortLease(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	const lease = 300 * time.Millisecond
+	l, relay := relayedLocker(t, d, lock.Config{Lease: lease}, "a")
+	try := relay.HoldRequest(rig.Containing(d.Prefix))
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { <-try.Sprung(); relay.Refuse(); cancel() }()
+	if _, err := l.TryLock(ctx, "a"); err == nil {
+		t.Fatal("locked in an outage")
+	}
+
+	time.Sleep(3 * lease)
+	giveBack := relay.HoldReply(rig.Containing(d.Prefix + "queue:"))
+	relay.Restore()
+	giveBack.Release(t)
+}
+
 func TestOutageIsNotTakenForAHolder(t *testing.T) {
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {

@@ -53,10 +53,15 @@ func (h *Held) Unlock(ctx context.Context) error {
 
 		ctx, current, _ := home.Begin(ctx, observe.Unlock) // an unlock is always admitted
 		defer current.End()
+		if ctx.Err() != nil {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), unlockGrace)
+			defer cancel()
+		}
 		if h.err = h.release(ctx); lost != nil {
 			h.err = lost
 		} else if errors.Is(h.err, ErrLost) {
-			h.err = (*renewer)(h).Lost()
+			(*renewer)(h).Lost()
 		}
 		h.err = current.Conclude(true, h.err)
 	})
@@ -90,7 +95,7 @@ func (h *Held) takeEach(ctx context.Context, names []string, wait bool) error {
 		h.mu.Unlock()
 
 		if i == 0 && len(names) > 1 {
-			interim := lease.Keep(ctx, (*renewer)(h), lease.Terms{Lease: h.locker.config.Lease, SafeUntil: won.safeUntil()})
+			interim := lease.Keep(ctx, (*renewer)(h), lease.Terms{Lease: h.locker.config.Lease, SafeUntil: won.safeUntil(), LostErr: ErrLost})
 			defer interim.Stop() //nolint:errcheck // gather's extension tests whether all are still held.
 		}
 	}
@@ -104,6 +109,7 @@ func (h *Held) keep(ctx context.Context) {
 	h.keeper = lease.Keep(ctx, (*renewer)(h), lease.Terms{
 		Lease:      config.Lease,
 		SafeUntil:  h.safeUntil(),
+		LostErr:    ErrLost,
 		Longest:    config.LongestHold,
 		LongestErr: ErrHeldTooLong,
 	})
@@ -125,11 +131,6 @@ func (h *Held) extend(ctx context.Context, fence int64) error {
 }
 
 func (h *Held) release(ctx context.Context) error {
-	if ctx.Err() != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), unlockGrace)
-		defer cancel()
-	}
 	return h.each(func(t *try) error { return t.release(ctx) })
 }
 
@@ -156,9 +157,8 @@ func (r *renewer) Renew(ctx context.Context) (time.Time, error) {
 	return (*Held)(r).safeUntil(), err
 }
 
-func (r *renewer) Lost() error {
+func (r *renewer) Lost() {
 	home := r.locker.home()
 	home.Logger.Warn("onceward: a lock was lost before it was released")
 	home.Notify(observe.LockLeaseLost)
-	return ErrLost
 }

@@ -157,6 +157,27 @@ func TestWaiterLeavesWhenItsContextEnds(t *testing.T) {
 	})
 }
 
+func TestAbandonedTryDoesNotRejoinTheQueue(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		l := newLocker(t, d, longLease)
+		leaver, relay := relayedLocker(t, d, longLease, "a")
+		mustLock(t, l, "a")
+		ctx, cancel := context.WithCancel(t.Context())
+		waiting := lockLater(ctx, leaver, "a")
+		awaitWaiters(t, l, "a", 1)
+
+		try := relay.HoldRequest(rig.Containing(d.Prefix + "fence:"))
+		try.Wait(t)
+		cancel()
+		<-waiting
+		awaitWaiters(t, l, "a", 0)
+		try.Release(t)
+		if s := status(t, l, "a"); s.Waiting != 0 {
+			t.Fatalf("the waiter is back: %+v", s)
+		}
+	})
+}
+
 func TestCloseEndsEveryWait(t *testing.T) {
 	d := rig.Shared(t, rig.Miniredis)
 	c := newClient(t, d.Client(t), d.Prefix)

@@ -30,6 +30,11 @@ type site struct {
 	refusal   string
 }
 
+// awaited stands for asked on one server, which redsync always waits for.
+var awaited = make(chan struct{})
+
+func init() { close(awaited) }
+
 // Get implements redsync's Pool.
 func (s *site) Get(ctx context.Context) (redsyncredis.Conn, error) {
 	r, _ := ctx.(*round)
@@ -38,7 +43,7 @@ func (s *site) Get(ctx context.Context) (redsyncredis.Conn, error) {
 
 func (s *site) acquire() (bool, error) {
 	t := s.try
-	if s.asked != nil {
+	if s.asked != awaited {
 		defer close(s.asked)
 	}
 	op := runner.NewOp(lua.LockAcquire, s.keys.Lock, s.keys.Queue, s.keys.Fence, t.value, t.locker.lease, t.waiter, t.place)
@@ -84,25 +89,34 @@ func (s *site) giveBack() {
 			s.server.Runner.Insist(op, s.try.locker.config.Lease)
 		}
 	}
-	if s.asked == nil {
-		undo()
-	} else {
+	select {
+	case <-s.asked:
+		undo() // at once, so that a retry waits for it
+	default:
 		go undo()
 	}
 }
 
+// dismiss takes a waiter out of the queue, in the background. It marks the try in
+// the same step, which might otherwise land afterwards and put the waiter back.
+func (s *site) dismiss(waiter string) {
+	s.server.Runner.Insist(s.newRelease(waiter), s.try.locker.config.Lease)
+}
+
 // releaseOp returns nil if the try left nothing on this server.
 func (s *site) releaseOp() *runner.Op {
-	if s.asked != nil {
-		<-s.asked
+	if <-s.asked; !s.granted && !s.unsettled {
+		return nil
 	}
+	return s.newRelease("")
+}
+
+func (s *site) newRelease(waiter string) *runner.Op {
 	mark := ""
 	if s.unsettled {
 		mark = s.try.locker.lease
-	} else if !s.granted {
-		return nil
 	}
-	return runner.NewOp(lua.LockRelease, s.keys.Lock, s.keys.Queue, s.try.value, mark)
+	return runner.NewOp(lua.LockRelease, s.keys.Lock, s.keys.Queue, s.try.value, mark, waiter)
 }
 
 // conn is redsync's Conn. The name, value and expiry that it is passed are the

@@ -63,7 +63,7 @@ func (l *Locker) newTry(name string) *try {
 	pools := make([]redsyncredis.Pool, len(l.servers))
 	for i, server := range l.servers {
 		s := &t.sites[i]
-		s.try, s.server, s.keys = t, server, l.keys(server, name)
+		s.try, s.server, s.keys, s.asked = t, server, l.keys(server, name), awaited
 		if l.isQuorum() {
 			s.asked = make(chan struct{})
 		}

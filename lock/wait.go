@@ -9,9 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/onceward/onceward/internal/runner"
-	"github.com/onceward/onceward/lua"
 )
 
 const (
@@ -48,6 +45,7 @@ func (l *Locker) take(ctx context.Context, name string, wait bool) (*try, error)
 }
 
 // queueUp waits in the queue that Redis keeps, until it is woken for its turn.
+// It returns its last try.
 func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, err error) {
 	home := l.home()
 	id := fmt.Sprintf("%s%016x", home.Wake.Inbox(), waiters.Add(1))
@@ -56,7 +54,7 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 	defer func() {
 		listener.Close()
 		if err != nil {
-			l.dismiss(name, id)
+			t.sites[0].dismiss(id)
 		}
 		if lookout {
 			<-line.lookout
@@ -73,7 +71,7 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 
 		// The lock may be kept for one of ours that has missed its message, or has left.
 		if strings.HasPrefix(refused.keptFor, home.Wake.Inbox()) && !home.Wake.Wake(refused.keptFor) {
-			l.dismiss(name, refused.keptFor)
+			t.sites[0].dismiss(refused.keptFor)
 		}
 
 		if lookout {
@@ -87,7 +85,7 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 			}
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return t, ctx.Err()
 		}
 	}
 }
@@ -102,11 +100,6 @@ func (l *Locker) nextLook(lookAfter time.Duration) time.Duration {
 		next = min(next, lookAfter+time.Millisecond)
 	}
 	return next
-}
-
-func (l *Locker) dismiss(name, waiter string) {
-	k := l.keys(l.home(), name)
-	l.home().Runner.Insist(runner.NewOp(lua.LockLeave, k.Lock, k.Queue, waiter), l.config.Lease)
 }
 
 // A refusal is what lua/lock_acquire.lua tells a waiter.

@@ -5,7 +5,6 @@ var (
 	LockAcquire = load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 3}, "queue")
 	LockRenew   = load("lock_renew", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1})
 	LockRaise   = load("lock_raise", Upkeep, Shape{Keys: 2, Args: 1, Settings: 2})
-	LockRelease = load("lock_release", Prompt, Shape{Keys: 2, Args: 1, Settings: 1}, "queue")
-	LockLeave   = load("lock_leave", Prompt, Shape{Keys: 2, Args: 1}, "queue")
+	LockRelease = load("lock_release", Prompt, Shape{Keys: 2, Args: 1, Settings: 2}, "queue")
 	LockStatus  = load("lock_status", Prompt, Shape{Keys: 2})
 )

@@ -1,9 +1,11 @@
 -- Releases a lock and wakes the next waiter. If the try that took it may still
 -- be on the wire, mark is the ms for which it must not land, and else empty.
+-- A waiter, if one is given, leaves the queue in the same step.
 -- Replies "+", or "-" if the lock was not the caller's.
-local function op(key, queue, value, mark)
+local function op(key, queue, value, mark, waiter)
   local holder = call('GET', key)
   if holder == value then call('DEL', key) end
+  if waiter ~= '' then call('ZREM', queue, waiter) end
 
   if mark ~= '' then
     call('ZREMRANGEBYSCORE', queue, digits(-now()), LOWEST_INBOX)

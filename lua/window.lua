@@ -1,7 +1,8 @@
 -- A window is a sorted set of attempts, scored in microseconds:
 --
 --   +time   an attempt that was allowed then
---   -time   a mark: an attempt that was over then, and must not land later
+--   -time   a mark: an attempt that was over then, and must not land later;
+--           with "+" after it if it was allowed, and so is also counted
 --   -time   "refused": the latest refusal, under Debounce
 
 local REFUSED, MARK_US = 'refused', 120000000

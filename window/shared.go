@@ -93,7 +93,10 @@ func (s *shared) allow(ctx context.Context, subject string) (Decision, error) {
 	if err == nil {
 		decision, err = parseDecision(reply)
 	}
-	if !decision.Allowed && op.Unsettled() {
+	if op.Unsettled() {
+		if decision.Allowed {
+			attempt += "+" // it stays counted, and only its copy is marked
+		}
 		s.giveBack(key, attempt)
 	}
 	return decision, current.Conclude(decision.Allowed, err)
@@ -127,5 +130,5 @@ func (s *shared) reset(ctx context.Context, subject string) error {
 }
 
 func (s *shared) giveBack(key, attempt string) {
-	s.engine.Runner.Insist(runner.NewOp(lua.WindowGiveBack, key, attempt, s.per), max(s.span, time.Second))
+	s.engine.Runner.Insist(runner.NewOp(lua.WindowGiveBack, key, attempt, s.per), s.span)
 }

@@ -148,6 +148,29 @@ func TestAbandonedAttemptIsNotCounted(t *testing.T) {
 	})
 }
 
+func TestCopyThatLandsAfterTheWindowIsNotCounted(t *testing.T) {
+	const per = 200 * time.Millisecond
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		relay := d.Relay(t)
+		impatient := relay.Client(t, func(o *redis.UniversalOptions) { o.ReadTimeout = time.Second })
+		w := newWindow(t, impatient, d.Prefix, window.Config{Name: "short", Limit: 1, Per: per})
+		allow(t, w, "ann")
+		time.Sleep(2 * per)
+
+		trap := relay.HoldRequest(rig.Containing(d.Prefix))
+		for range 2 { // by a resend, and then with an expiry of its own
+			if !allow(t, w, "ann").Allowed {
+				t.Fatal("refused after a pause")
+			}
+			time.Sleep(2 * per)
+		}
+		trap.Release(t)
+		if !allow(t, w, "ann").Allowed {
+			t.Fatal("the first send was counted as well as its resend")
+		}
+	})
+}
+
 func TestResentResetKeepsLaterAttempts(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)

@@ -18,15 +18,15 @@ var ErrGone = errors.New("the lease is gone")
 type Holder interface {
 	// Renew extends the lease and returns until when it is now safe to rely on.
 	Renew(ctx context.Context) (time.Time, error)
-	// Lost is called at most once, when the lease is lost. It returns the cause
-	// with which the context ends, and must not call the Keeper.
-	Lost() error
+	// Lost is called at most once, after the context has ended with Terms.LostErr.
+	Lost()
 }
 
 // Terms say how long a lease is and may be kept.
 type Terms struct {
 	Lease      time.Duration
 	SafeUntil  time.Time     // of the first grant
+	LostErr    error         // the cause when the lease is lost
 	Longest    time.Duration // zero for no limit
 	LongestErr error         // the cause when Longest is over
 }
@@ -112,7 +112,11 @@ func (k *Keeper) checkClock() {
 }
 
 func (k *Keeper) lose() {
-	k.ending.Do(func() { k.cancel(k.holder.Lost()) })
+	first := false
+	k.ending.Do(func() { first = true; k.cancel(k.terms.LostErr) })
+	if first {
+		k.holder.Lost() // only now, since a log can block
+	}
 }
 
 func (k *Keeper) extendTo(safeUntil time.Time) {

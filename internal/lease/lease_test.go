@@ -23,6 +23,7 @@ var (
 type holder struct {
 	answer           func(ctx context.Context, n int32) error
 	renewals, losses atomic.Int32
+	stalledLog       chan struct{}
 }
 
 func (h *holder) Renew(ctx context.Context) (time.Time, error) {
@@ -33,18 +34,33 @@ func (h *holder) Renew(ctx context.Context) (time.Time, error) {
 	return sent.Add(term), h.answer(ctx, n)
 }
 
-func (h *holder) Lost() error {
+func (h *holder) Lost() {
 	h.losses.Add(1)
-	return errLost
+	if h.stalledLog != nil {
+		<-h.stalledLog
+	}
 }
 
 func (h *holder) keep(parent context.Context, longest time.Duration) *lease.Keeper {
-	return lease.Keep(parent, h, lease.Terms{Lease: term, SafeUntil: time.Now().Add(term), Longest: longest, LongestErr: errTooLong})
+	return lease.Keep(parent, h, lease.Terms{Lease: term, SafeUntil: time.Now().Add(term), LostErr: errLost, Longest: longest, LongestErr: errTooLong})
 }
 
 func hang(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
+}
+
+func TestContextEndsEvenIfTheLossCannotBeLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := &holder{answer: func(context.Context, int32) error { return io.EOF }, stalledLog: make(chan struct{})}
+		defer close(h.stalledLog)
+		done := h.keep(t.Context(), 0).Done()
+		select {
+		case <-done:
+		case <-time.After(term + time.Millisecond):
+			t.Error("the context outlived its lease")
+		}
+	})
 }
 
 func TestLeaseIsRenewedEveryThirdUntilStopped(t *testing.T) {

@@ -41,7 +41,7 @@ func Resolve(ctx context.Context, r *runner.Runner, key, outcome string, retenti
 	reply, err := r.Do(ctx, op)
 	if reply != "+" && op.Unsettled() {
 		// Marks the attempt, or a copy still on the wire could settle a later run.
-		r.Insist(runner.NewOp(lua.RecordRelease, key, string(attempt[:]), "0"), time.Minute)
+		r.Insist(runner.NewOp(lua.RecordRelease, key, string(attempt[:]), "0"), 0)
 	}
 	return reply == "+", err
 }

@@ -12,6 +12,10 @@ import (
 	"github.com/onceward/onceward/lua"
 )
 
+// What is being undone takes effect when it lands, which a stalled server can
+// put off for much longer than the effect itself lasts.
+const leastInsistence = 10 * time.Minute
+
 var errStillUndoing = errors.New("an earlier call on this key has yet to be settled")
 
 // background keeps track of the operations that the Runner insists on.
@@ -25,8 +29,9 @@ type background struct {
 }
 
 // Insist sends op in the background until Redis answers, the Runner is closed,
-// or limit has passed. Meanwhile this Runner holds back grants on op's key, so a
-// caller that retries does not run into its own earlier attempt.
+// or limit, but at least ten minutes, has passed. Meanwhile this Runner holds
+// back grants on op's key, so a caller that retries does not run into its own
+// earlier attempt.
 func (r *Runner) Insist(op *Op, limit time.Duration) {
 	b, key, done := &r.background, op.key(), make(chan struct{})
 	b.mu.Lock()
@@ -56,7 +61,7 @@ func (r *Runner) Insist(op *Op, limit time.Duration) {
 }
 
 func (r *Runner) insist(op *Op, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(r.life, limit)
+	ctx, cancel := context.WithTimeout(r.life, max(limit, leastInsistence))
 	defer cancel()
 	for {
 		// A copy, since a sender may still hold an op that was abandoned.

@@ -16,6 +16,9 @@ import (
 // detourTries is how many arbitrary keys are tried in search of another primary.
 const detourTries = 16
 
+// maxTargets bounds the clients that redirects leave behind as nodes come and go.
+const maxTargets = 256
+
 // clusterClient is a *redis.ClusterClient, or a type that embeds one.
 type clusterClient interface {
 	redis.UniversalClient
@@ -134,8 +137,8 @@ func (c *cluster) target(addr string, from *node) *node {
 	defer c.mu.Unlock()
 	if c.targets[addr] == nil && c.runner.life.Err() == nil {
 		options.Addr, options.NodeAddress = addr, addr
-		if c.targets == nil {
-			c.targets = make(map[string]*node)
+		if c.targets == nil || len(c.targets) >= maxTargets {
+			c.dropTargetsLocked() // a call that is using one is retried
 		}
 		c.targets[addr] = newNode(c.runner, c.client.Options().NewClient(options))
 	}
@@ -153,8 +156,12 @@ func (c *cluster) reload(op *Op) {
 func (c *cluster) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.dropTargetsLocked()
+}
+
+func (c *cluster) dropTargetsLocked() {
 	for _, n := range c.targets {
 		_ = n.client.Close() // nothing is left to do with it
 	}
-	c.targets = nil
+	c.targets = make(map[string]*node)
 }

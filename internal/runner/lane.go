@@ -41,8 +41,8 @@ type batch struct {
 	cutShortAt int // how many operations a script ran, if large replies ended it early
 }
 
-// A lane is the queue for one class of script to one server. No timer runs in
-// it: a batch leaves when a call arrives or a reply returns.
+// A lane is the queue for one class of script to one server. A batch leaves
+// when a call arrives or a reply returns, and never waits to fill up.
 type lane struct {
 	node  *node
 	class lua.Class
@@ -54,6 +54,7 @@ type lane struct {
 	senders       int
 	summoned      int // senders that have yet to take their batch
 	lastDeparture time.Time
+	lookingAgain  bool
 	quickest      time.Duration // of recent round trips: distance, without the queueing
 	crowded       bool          // the latest batch had company
 }
@@ -115,9 +116,23 @@ func (l *lane) summonLocked() bool {
 		gap = farGap
 	}
 	if l.senders >= usualSenders && len(l.queue) == 1 && time.Since(l.lastDeparture) < gap {
+		if !l.lookingAgain {
+			l.lookingAgain = true
+			time.AfterFunc(gap, l.lookAgain)
+		}
 		return false
 	}
 	return l.enlistLocked()
+}
+
+// lookAgain is for a call that came just after several batches that then stalled.
+func (l *lane) lookAgain() {
+	l.mu.Lock()
+	l.lookingAgain = false
+	l.mu.Unlock()
+	if l.summon() {
+		l.node.runner.startSender(l)
+	}
 }
 
 func (l *lane) enlistLocked() bool {
