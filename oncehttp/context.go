@@ -52,6 +52,14 @@ func setMark(ctx context.Context, mark int32) {
 	}
 }
 
+// noteRefusal is weaker than a mark, since the refused request may be one part of a batch whose other parts took
+// effect. It releases a key only if the unmarked handler answers with the same status.
+func noteRefusal(ctx context.Context, status int) {
+	for x := exchangeFrom(ctx); x != nil; x = x.outer {
+		x.refusal.Store(int64(status))
+	}
+}
+
 func exchangeFrom(ctx context.Context) *exchange {
 	x, _ := ctx.Value(exchangeKey{}).(*exchange)
 	return x

@@ -32,6 +32,7 @@ type exchange struct {
 	recorder recorder
 	answered bool         // the handler ran, and the recorder has its response
 	mark     atomic.Int32 // set from any of the handler's goroutines
+	refusal  atomic.Int64 // the status of a problem further in that is worth a retry
 }
 
 func (x *exchange) readBody() (problem *Problem) {
@@ -103,7 +104,7 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	switch {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
 		return nil, errInDoubt
-	case mark == markNotDone || (mark == unmarked && x.guard.NotDone(resp.status)):
+	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refusal.Load() == int64(resp.status))):
 		return nil, onceward.NotDone(errReleased)
 	}
 	return resp, nil

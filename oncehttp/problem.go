@@ -147,7 +147,7 @@ type ProblemWriter func(w http.ResponseWriter, r *http.Request, p *Problem)
 func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Problem) {
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
-		MarkNotDone(r.Context()) // or a guard further out would replay this passing refusal for a day
+		noteRefusal(r.Context(), p.Status) // or a guard further out would replay this passing refusal for a day
 		seconds := (p.RetryAfter + time.Second - 1) / time.Second
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
 	}

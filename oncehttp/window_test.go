@@ -67,3 +67,21 @@ func TestAWindowNeedsASubject(t *testing.T) {
 		t.Errorf("a nil Window: %v", err)
 	}
 }
+
+func TestARefusedPartOfABatchDoesNotReleaseItsKey(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		for _, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
+			charge := onceAnHour(t.serve(setup{}).client, oncehttp.Config{})(http.NotFoundHandler())
+			s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+				charge.ServeHTTP(httptest.NewRecorder(), r)
+				if status != http.StatusOK {
+					oncehttp.MarkDone(r.Context())
+				}
+				charge.ServeHTTP(httptest.NewRecorder(), r)
+				w.WriteHeader(status)
+			}})
+			first := s.send(pay).wantFresh(status)
+			s.send(pay).wantReplayOf(first)
+		}
+	})
+}
