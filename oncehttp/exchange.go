@@ -33,6 +33,7 @@ type exchange struct {
 	answered bool         // the handler ran, and the recorder has its response
 	mark     atomic.Int32 // set from any of the handler's goroutines
 	refusal  atomic.Int64 // the status of a problem further in that is worth a retry
+	issued   issuedTokens
 }
 
 func (x *exchange) readBody() (problem *Problem) {
@@ -105,7 +106,9 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
 		return nil, errInDoubt
 	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refusal.Load() == int64(resp.status))):
-		return nil, onceward.NotDone(errReleased)
+		if silent || x.issued.takeBack(rec, x.id) {
+			return nil, onceward.NotDone(errReleased)
+		}
 	}
 	return resp, nil
 }

@@ -67,18 +67,26 @@ func (t *Tokens) Protect(next http.Handler) http.Handler { return t.guard.wrap(n
 //
 // Unless the page has a Cache-Control header, Field sets "private, no-cache". Shared caches then never hand a token
 // on, while the back button still shows the form as it was sent. With no-store it would load a new token, and
-// sending that would be a new action. For the same reason, a protected handler that has called [MarkNotDone] gets
-// the token that it was sent.
+// sending that would be a new action. For the same reason, a page that a protected handler sends as "not done", by
+// its status or by [MarkNotDone], carries the token that the handler was sent. If it cannot be put in, because the page
+// was flushed or compressed before any such mark, the page keeps its new token and the old one is spent.
 func (t *Tokens) Field(w http.ResponseWriter, r *http.Request) (template.HTML, error) {
 	if w.Header().Get("Cache-Control") == "" {
 		w.Header().Set("Cache-Control", "private, no-cache")
 	}
-	if x := exchangeFrom(r.Context()); x != nil && x.guard == &t.guard && x.mark.Load() == markNotDone {
+	x := exchangeFrom(r.Context())
+	for x != nil && x.guard != &t.guard {
+		x = x.outer
+	}
+	if x != nil && x.mark.Load() == markNotDone {
 		return hiddenField(x.id), nil
 	}
 	issued, err := t.store.Issue(r.Context(), t.owner(t.guard.Scope(r)))
 	if err != nil {
 		return "", err
+	}
+	if x != nil {
+		x.issued.add(issued)
 	}
 	return hiddenField(issued), nil
 }

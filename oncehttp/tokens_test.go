@@ -1,6 +1,7 @@
 package oncehttp_test
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -156,4 +157,58 @@ func TestTokensNeedAStoreAndAnOwner(t *testing.T) {
 	if _, err := oncehttp.NewTokens(nil, "", oncehttp.Config{Scope: user}); !errors.Is(err, onceward.ErrInvalidArgument) {
 		t.Errorf("a nil Store: %v", err)
 	}
+}
+
+func TestAFormThatIsShownAgainLeavesOneLiveToken(t *testing.T) {
+	type page = func(w http.ResponseWriter, status int, field func() template.HTML)
+	statusFirst := func(w http.ResponseWriter, status int, field func() template.HTML) {
+		w.WriteHeader(status)
+		fmt.Fprint(w, field())
+	}
+	fieldFirst := func(w http.ResponseWriter, status int, field func() template.HTML) {
+		html := field()
+		w.WriteHeader(status)
+		fmt.Fprint(w, html)
+	}
+	flushed := func(w http.ResponseWriter, status int, field func() template.HTML) {
+		fieldFirst(w, status, field)
+		must(0, http.NewResponseController(w).Flush())
+	}
+	compressed := func(w http.ResponseWriter, status int, field func() template.HTML) {
+		w.Header().Set("Content-Encoding", "gzip")
+		w.WriteHeader(status)
+		packer := gzip.NewWriter(w)
+		fmt.Fprint(packer, field())
+		must(0, packer.Close())
+	}
+	overBothProtocols(t, func(t lab) {
+		for i, show := range []page{statusFirst, fieldFirst, flushed, compressed} {
+			var tokens *oncehttp.Tokens
+			var first string
+			s := t.serve(setup{
+				protect: func(c *onceward.Client, config oncehttp.Config) middleware {
+					store := must(token.New(c, token.Config{}))
+					first = must(store.Issue(t.Context(), token.Owner{Subject: "ann"}))
+					tokens = must(oncehttp.NewTokens(store, "", config))
+					return tokens.Protect
+				},
+				handler: func(w http.ResponseWriter, r *http.Request) {
+					status := http.StatusOK
+					if r.FormValue("email") == "" {
+						status = http.StatusUnprocessableEntity
+					}
+					show(w, status, func() template.HTML { return must(tokens.Field(w, r)) })
+				},
+			})
+			tokenIn := func(r reply) string { return fieldValue.FindStringSubmatch(r.body)[1] }
+			again := tokenIn(s.send(form(first, "")).wantFresh(422))
+			if rewritable := i < 2; rewritable && again != first {
+				t.Errorf("page %d is shown again with another token", i)
+			}
+			next := tokenIn(s.send(form(again, "ann@example.com")).wantFresh(200))
+			s.send(form(first, "ann@example.com")) // the back button
+			s.wantRuns(2)
+			s.send(form(next, "bob@example.com")).wantFresh(200)
+		}
+	})
 }
