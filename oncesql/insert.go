@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/onceward/onceward/internal/call"
@@ -66,13 +67,15 @@ func (t Table) InsertAllIfAbsent(ctx context.Context, s Session, rows []Row) (in
 }
 
 // Upsert inserts row, or sets its other columns on the row that has its key, and reports whether it inserted. It needs
-// the same index as [Table.InsertIfAbsent], and never changes a row that has another key.
+// the same index as [Table.InsertIfAbsent], and never changes a row that has another key. A version or fence in row
+// counts only for an insert.
 func (t Table) Upsert(ctx context.Context, s Session, row Row) (inserted bool, err error) {
 	in, err := t.insertion(s, []Row{row})
 	if err != nil {
 		return false, err
 	}
-	changes := row.without(t.Key...).without(t.Version)
+	changes := row.without(t.Key...)
+	maps.DeleteFunc(changes, func(column string, _ any) bool { return t.isCounter(column) })
 	err = insertAtomically(ctx, s, func(ctx context.Context, tx *Tx) error {
 		// The one-statement forms cannot say what they did on SQLite or MySQL, and MySQL's updates whichever row it
 		// clashes with.

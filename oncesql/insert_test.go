@@ -237,6 +237,18 @@ func TestUpsertUpdatesAndRaisesTheVersion(t *testing.T) {
 	})
 }
 
+func TestUpsertLeavesTheFenceAlone(t *testing.T) {
+	onEach(t, func(f *fixture) {
+		f.exec(createStock)
+		for _, row := range []oncesql.Row{{"sku": "a", "units": 1, "fence": 7}, {"sku": "a", "units": 2, "fence": 0}} {
+			_, err := stock.Upsert(f.Context(), f.db, row)
+			f.ok(err)
+		}
+		f.want("SELECT units FROM stock", "2")
+		f.want("SELECT fence FROM stock", "7")
+	})
+}
+
 func TestNamesAndValuesStayText(t *testing.T) {
 	onEach(t, func(f *fixture) {
 		const name, column, value = "or`d\"er; -- $1 ? {now}", "se`le\"ct ?", `'); DROP TABLE x; -- \`

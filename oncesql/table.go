@@ -49,6 +49,11 @@ func (t Table) columns(row Row) ([]string, error) {
 	return columns, nil
 }
 
+// isCounter reports whether column is the version or the fence, which an update never takes from the caller.
+func (t Table) isCounter(column string) bool {
+	return strings.EqualFold(column, t.Version) || strings.EqualFold(column, t.Fence)
+}
+
 // where selects the row that has the key of row.
 func (t Table) where(p *params, row Row) string {
 	conditions := make([]string, len(t.Key))

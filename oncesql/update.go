@@ -133,7 +133,7 @@ func (t Table) checkChanges(changes Row) error {
 		if err := checkNames(column); err != nil {
 			return err
 		}
-		if strings.EqualFold(column, t.Version) || strings.EqualFold(column, t.Fence) {
+		if t.isCounter(column) {
 			return call.Invalid("the column %q is set by oncesql; leave it out of the changes", column)
 		}
 	}
