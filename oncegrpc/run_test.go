@@ -74,7 +74,11 @@ func TestNotDoneFreesTheKeyForACorrectedRequest(t *testing.T) {
 		}
 		return &message{ServingData: "paid"}, nil
 	}})
-	send(t.Context(), s, charge, &message{RequestId: "k"}).wantError(t, codes.InvalidArgument, "")
+	refused := send(t.Context(), s, charge, &message{RequestId: "k"})
+	refused.wantError(t, codes.InvalidArgument, "")
+	if got := status.Convert(refused.err).Message(); got != "no amount" {
+		t.Errorf("the message is %q", got)
+	}
 	s.pay(t.Context(), "k").want(t, "paid", false)
 }
 

@@ -187,7 +187,7 @@ func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *r
 
 	stored, err := onceward.Do(context.WithValue(ctx, keyContext{}, key), s.client, key, r.perform, options...)
 	if r.started {
-		return r.response, statusOfFinal(r.err)
+		return r.response, statusOfFinal(call.Unmark(r.err))
 	}
 	if replayed {
 		_ = grpc.SetHeader(ctx, metadata.Pairs(ReplayedHeader, "true")) // fails only if the client has gone
