@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -91,7 +92,7 @@ func (s *server) explain(ctx context.Context, method Method, err error) error {
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, onceward.ErrUnknownOutcome) && method.Reconcile != nil:
 		s.settings.Logger.WarnContext(ctx, "onceward: a gRPC call's outcome is not settled yet", "error", err)
-		return refuse(ReasonUnknownOutcome, "", retryAfter(s.settings.SettleDelay))
+		return refuse(ReasonUnknownOutcome, "", retryAfter(adapter.ReconcileAfter(s.settings)))
 	case errors.Is(err, onceward.ErrUnknownOutcome):
 		return refuse(ReasonUnknownOutcome, "")
 	case errors.Is(err, onceward.ErrInProgress):

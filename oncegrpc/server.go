@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
 )
@@ -107,18 +108,10 @@ func (c Config) check() error {
 }
 
 func (m Method) check(name string) error {
-	o, err := call.Apply(m.Options)
-	switch {
-	case err != nil:
-		return err
-	case o.Codec != nil || o.Reconcile != nil || o.Replayed != nil:
-		return call.Invalid("oncegrpc.Config.%s.Options may not hold WithCodec, WithReconcile or WithReplayFlag", name)
-	case o.Rerun && m.Reconcile != nil:
-		return call.Invalid("oncegrpc.Config.%s has both Reconcile and WithRerun", name)
-	case m.Skip && m.Required:
+	if m.Skip && m.Required {
 		return call.Invalid("oncegrpc.Config.%s has both Skip and Required", name)
 	}
-	return nil
+	return adapter.CheckOptions("oncegrpc.Config."+name, m.Options, m.Reconcile != nil)
 }
 
 type server struct {
@@ -168,6 +161,9 @@ func (s *server) caller(ctx context.Context) (string, error) {
 	}
 	if err != nil || caller == "" {
 		return "", refuse(ReasonCallerUnknown, "")
+	}
+	if err := adapter.CheckCaller(caller); err != nil {
+		return "", refuse(ReasonCallerUnknown, err.Error())
 	}
 	return caller, nil
 }

@@ -232,3 +232,15 @@ func TestRequestThatIsNoProtocolBufferIsRefused(t *testing.T) {
 	})
 	reply{err: err}.wantError(t, codes.Internal, oncegrpc.ReasonInternal)
 }
+
+func TestOverlongCallerIsTheClientsFault(t *testing.T) {
+	ctx := metadata.AppendToOutgoingContext(t.Context(), "user", strings.Repeat("a", 2000))
+	serve(t, setup{}).pay(ctx, "k").wantError(t, codes.Unauthenticated, oncegrpc.ReasonCallerUnknown)
+}
+
+func TestOptionsCannotReplaceTheFingerprint(t *testing.T) {
+	config := oncegrpc.Config{Unscoped: true, Default: oncegrpc.Method{Options: []onceward.Option{onceward.WithInput(1)}}}
+	if _, err := oncegrpc.UnaryServerInterceptor(serve(t, setup{}).client, config); !errors.Is(err, onceward.ErrInvalidArgument) {
+		t.Errorf("got %v", err)
+	}
+}

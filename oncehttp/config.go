@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/result"
 )
@@ -78,8 +79,7 @@ func IsNotDone(status int) bool {
 
 // complete fills in the defaults and checks every field.
 func (c *Config) complete() error {
-	options, err := call.Apply(c.Options)
-	switch {
+	switch err := adapter.CheckOptions("oncehttp.Config", c.Options, c.Reconcile != nil); {
 	case err != nil:
 		return err
 	case c.Scope == nil && !c.Unscoped:
@@ -90,10 +90,6 @@ func (c *Config) complete() error {
 		return call.Invalid("oncehttp.Config.MaxRequestBytes is negative")
 	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxResponseBytes:
 		return call.Invalid("oncehttp.Config.MaxResponseBytes must be from 0 to %d", maxResponseBytes)
-	case options.Codec != nil || options.Reconcile != nil || options.Replayed != nil || options.Input != (call.Input{}):
-		return call.Invalid("oncehttp.Config.Options may hold only WithRetention, WithWait, WithLongestRun and WithRerun")
-	case options.Rerun && c.Reconcile != nil:
-		return call.Invalid("oncehttp.Config.Reconcile and WithRerun exclude each other")
 	}
 	c.Options = slices.Concat(c.Options, []onceward.Option{onceward.WithCodec[*response](codec{})})
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, defaultMaxRequestBytes)

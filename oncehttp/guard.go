@@ -4,19 +4,17 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/token"
 )
-
-// reconcileRetryAfter spreads a client's attempts over more than the default settling delay.
-const reconcileRetryAfter = 3 * time.Second
 
 // A guard is the middleware for keys or for tokens. Both are the request's ID here.
 type guard struct {
 	Config
+	settings engine.Settings // the Client's
 
 	header                   string                                             // carries the ID
 	fromBody                 func(r *http.Request, body []byte) (string, error) // finds it if the header did not
@@ -46,9 +44,13 @@ func (g *guard) wrap(next http.Handler) http.Handler {
 			problem = x.serve()
 		}
 		if problem != nil {
-			g.WriteProblem.refuse(w, r, problem)
+			g.refuse(w, r, problem)
 		}
 	})
+}
+
+func (g *guard) refuse(w http.ResponseWriter, r *http.Request, p *Problem) {
+	g.WriteProblem.refuse(w, r, p, g.settings.Logger)
 }
 
 // identify fills in which action the request is, and leaves the ID empty if it may go unprotected.
@@ -110,7 +112,7 @@ func (g *guard) problemFor(err error) *Problem {
 	case errors.Is(err, onceward.ErrUnknownOutcome): // first, as it wraps whatever a reconcile hook returned
 		problem := newProblem(ProblemUnknownOutcome, err)
 		if g.Reconcile != nil {
-			problem.RetryAfter = reconcileRetryAfter
+			problem.RetryAfter = adapter.ReconcileAfter(g.settings)
 		}
 		return problem
 	case errors.Is(err, onceward.ErrInProgress):

@@ -21,19 +21,21 @@ import (
 // The handler's context does not end when the client hangs up. Put the middleware inside authentication, and
 // outside whatever turns a handler's errors into responses.
 func Idempotency(c *onceward.Client, config Config) (func(http.Handler) http.Handler, error) {
-	if (*engine.Handle)(c).Engine() == nil {
+	e := (*engine.Handle)(c).Engine()
+	if e == nil {
 		return nil, engine.ErrNoClient
 	}
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
 	g := &guard{
-		Config:  config,
-		header:  KeyHeader,
-		missing: ProblemKeyMissing,
-		invalid: ProblemKeyInvalid,
-		reused:  ProblemKeyReused,
-		key:     func(caller, id string) (onceward.Key, error) { return KeyFor(caller, id), nil },
+		Config:   config,
+		settings: e.Settings,
+		header:   KeyHeader,
+		missing:  ProblemKeyMissing,
+		invalid:  ProblemKeyInvalid,
+		reused:   ProblemKeyReused,
+		key:      func(caller, id string) (onceward.Key, error) { return KeyFor(caller, id), nil },
 		do: func(ctx context.Context, x *exchange, options []onceward.Option) (*response, error) {
 			return onceward.Do(ctx, c, x.key, x.run, options...)
 		},

@@ -182,7 +182,7 @@ func TestReconcileSettlesAnUnknownOutcome(t *testing.T) {
 				}},
 			})
 			rig.Eventually(t, "the hook to be asked", func() bool {
-				s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "").wantHeader("Retry-After", "3")
+				s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "").wantHeader("Retry-After", "1")
 				return asked.Load() == 1
 			})
 			var settled reply

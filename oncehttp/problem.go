@@ -1,6 +1,7 @@
 package oncehttp
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,10 +13,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
 )
-
-// maxCaller leaves room in a key's scope for the protocol.
-const maxCaller = 1000
 
 // A ProblemType tells programs why a request was refused. The values never change.
 type ProblemType string
@@ -130,13 +129,13 @@ func failure(err error) *Problem {
 	return newProblem(ProblemInternal, err)
 }
 
-// checkCaller refuses a name that cannot be a scope. It often comes from a cookie or a field, so the client is at fault.
+// checkCaller refuses a name that cannot be a scope.
 func checkCaller(name string) *Problem {
-	switch {
-	case name == "":
+	if name == "" {
 		return newProblem(ProblemCallerUnknown, nil)
-	case len(name) > maxCaller:
-		return badInput(ProblemCallerUnknown, fmt.Errorf("the sender's name is longer than %d bytes", maxCaller))
+	}
+	if err := adapter.CheckCaller(name); err != nil {
+		return badInput(ProblemCallerUnknown, err)
 	}
 	return nil
 }
@@ -144,7 +143,10 @@ func checkCaller(name string) *Problem {
 // A ProblemWriter answers a request with a problem. Retry-After and Cache-Control are already set.
 type ProblemWriter func(w http.ResponseWriter, r *http.Request, p *Problem)
 
-func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Problem) {
+func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Problem, log *slog.Logger) {
+	if (p.Type == ProblemInternal || p.Type == ProblemUnavailable) && !errors.Is(p.Err, context.Canceled) {
+		log.ErrorContext(r.Context(), "onceward: a request was refused because it could not be checked", "error", p.Err)
+	}
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
 		noteRefusal(r.Context(), p.Status) // or a guard further out would replay this passing refusal for a day
@@ -152,9 +154,6 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
 	}
 	if write == nil {
-		if p.Type == ProblemInternal {
-			slog.ErrorContext(r.Context(), "onceward: a request could not be checked", "error", p.Err)
-		}
 		write = WriteProblem
 	}
 	write(w, r, p)

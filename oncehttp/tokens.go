@@ -45,6 +45,7 @@ func NewTokens(store *token.Store, purpose string, config Config) (*Tokens, erro
 	t := &Tokens{store: store, purpose: purpose}
 	t.guard = guard{
 		Config:   config,
+		settings: adapter.SettingsOf(store),
 		header:   TokenHeader,
 		fromBody: formToken,
 		missing:  ProblemTokenMissing,
@@ -93,7 +94,7 @@ func (t *Tokens) Field(w http.ResponseWriter, r *http.Request) (template.HTML, e
 
 // Issue is a handler that answers {"token":"…"}, for front-ends that send tokens with fetch. Mount it for POST.
 func (t *Tokens) Issue(w http.ResponseWriter, r *http.Request) {
-	refuse := t.guard.WriteProblem.refuse
+	refuse := t.guard.refuse
 	caller := t.guard.Scope(r)
 	if problem := checkCaller(caller); problem != nil {
 		refuse(w, r, problem)

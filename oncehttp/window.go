@@ -1,6 +1,7 @@
 package oncehttp
 
 import (
+	"log/slog"
 	"net/http"
 
 	"github.com/onceward/onceward/internal/call"
@@ -48,7 +49,11 @@ func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) ht
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if problem := admit(r); problem != nil {
-				config.WriteProblem.refuse(w, r, problem)
+				log := slog.Default() // a Window need not have a Client
+				if x := exchangeFrom(r.Context()); x != nil {
+					log = x.guard.settings.Logger
+				}
+				config.WriteProblem.refuse(w, r, problem, log)
 				return
 			}
 			next.ServeHTTP(w, r)

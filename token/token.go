@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/keys"
@@ -47,8 +48,13 @@ type Config struct {
 	MaxPerSubject int
 }
 
+// tool keeps the embedded field unexported.
+type tool = adapter.Tool
+
 // A Store issues and spends tokens.
 type Store struct {
+	tool
+
 	engine     *engine.Engine   // whose records are tokens
 	client     *onceward.Client // on engine
 	ttl, limit string
@@ -68,6 +74,7 @@ func New(c *onceward.Client, config Config) (*Store, error) {
 	}
 	e = e.ForTokens()
 	return &Store{
+		tool:   adapter.ToolOf(e),
 		engine: e,
 		client: (*onceward.Client)(e.Handle()),
 		ttl:    call.Millis(config.TTL),

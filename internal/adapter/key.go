@@ -1,5 +1,5 @@
-// Package adapter holds what the HTTP and gRPC adapters share: the rules for a key that a client chose, and the
-// pace of a client's retries.
+// Package adapter holds what the HTTP and gRPC adapters share: the rules for a key that a client chose, for callers
+// and for options, and the pace of a client's retries.
 package adapter
 
 import (
@@ -13,12 +13,17 @@ import (
 // MaxKeyLength is the most characters that a client's key may have.
 const MaxKeyLength = 255
 
+// maxCaller leaves room in a key's scope for the protocol.
+const maxCaller = 1000
+
 // These texts go back to the client, so none of them repeats the key.
 var (
 	errKeyEmpty   = errors.New("the key is empty")
 	errKeyTooLong = fmt.Errorf("the key is longer than %d characters", MaxKeyLength)
 	errKeyControl = errors.New("the key holds a control character")
 	errTwoKeys    = errors.New("the request carries two different keys")
+
+	errCallerTooLong = fmt.Errorf("the sender's name is longer than %d bytes", maxCaller)
 )
 
 // CheckKey says what is wrong with a key that a client sent, if anything.
@@ -48,6 +53,15 @@ func OneKey(keys []string) (string, error) {
 		return "", err
 	}
 	return keys[0], nil
+}
+
+// CheckCaller refuses a name that is too long for a scope. It often comes from a cookie or a field, so the client is
+// at fault.
+func CheckCaller(name string) error {
+	if len(name) > maxCaller {
+		return errCallerTooLong
+	}
+	return nil
 }
 
 // Scope is the scope under which a caller's keys are stored. Clients choose those keys, so without the protocol in

@@ -1,0 +1,36 @@
+package adapter
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/engine"
+)
+
+// CheckOptions refuses the options that an adapter sets itself. The errors name the struct that holds them, owner.
+func CheckOptions[Option ~func(*call.Options)](owner string, options []Option, reconciles bool) error {
+	o, err := call.Apply(options)
+	switch {
+	case err != nil:
+		return err
+	case o.Codec != nil || o.Reconcile != nil || o.Replayed != nil || o.Input != (call.Input{}):
+		return call.Invalid("%s.Options may hold only WithRetention, WithWait, WithLongestRun and WithRerun", owner)
+	case o.Rerun && reconciles:
+		return call.Invalid("%s has both Reconcile and WithRerun, which exclude each other", owner)
+	}
+	return nil
+}
+
+// ReconcileAfter is when a client should come back to an unknown outcome, so that the reconcile hook is asked.
+func ReconcileAfter(settings engine.Settings) time.Duration { return settings.SettleDelay }
+
+// A Tool is embedded in what is made from a Client, so that an adapter can read the Client's settings and users cannot.
+type Tool struct{ of *engine.Engine }
+
+// ToolOf returns the Tool for e.
+func ToolOf(e *engine.Engine) Tool { return Tool{e} }
+
+func (t Tool) settings() engine.Settings { return t.of.Settings }
+
+// SettingsOf returns the settings of the Client behind a value that embeds a Tool.
+func SettingsOf(tool interface{ settings() engine.Settings }) engine.Settings { return tool.settings() }
