@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -116,5 +117,13 @@ func TestUnknownSubmitIsListedAndResolved(t *testing.T) {
 			}
 		}
 		a.wantDo(issued, fixture.Never[string](t), "order-1", nil)
+	})
+}
+
+func TestObserverHearsOfAMalformedToken(t *testing.T) {
+	onFakeClock(t, token.Config{}, func(t *testing.T, a shop) {
+		a.wantDo("short", fixture.Never[string](t), "", token.ErrInvalid)
+		a.wantDo(strings.Repeat("A", 26), fixture.Never[string](t), "", token.ErrInvalid)
+		fixture.Equal(t, "calls", strings.Join(a.in.Calls(), ", "), "token.do refused, token.do refused")
 	})
 }

@@ -140,9 +140,22 @@ func Do[T any](ctx context.Context, s *Store, owner Owner, token string, fn func
 	}
 	key, err := owner.Key(token)
 	if err != nil {
-		return zero, err
+		return zero, s.refuseDo(ctx, err)
 	}
 	return onceward.Do(ctx, s.client, key, fn, options...)
+}
+
+// refuseDo tells the Observer of a Do that has no key to go on with.
+func (s *Store) refuseDo(ctx context.Context, cause error) error {
+	_, current, err := s.engine.Begin(ctx, observe.TokenDo)
+	if err != nil {
+		return err
+	}
+	defer current.End()
+	if errors.Is(cause, ErrInvalid) {
+		current.Outcome = observe.Refused
+	}
+	return cause
 }
 
 // Status is [onceward.Client.Status] for the [Owner.Key] of a token.
