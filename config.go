@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -65,7 +66,7 @@ type Config struct {
 
 // complete fills in the defaults and checks every field.
 func (c *Config) complete() error {
-	c.Prefix = cmp.Or(c.Prefix, "onceward:")
+	c.Prefix = cmp.Or(c.Prefix, keys.DefaultPrefix)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	if strings.ContainsAny(c.Prefix, "{}") {

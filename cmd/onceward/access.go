@@ -20,13 +20,14 @@ const (
 	trialScope = "onceward-doctor"
 	trialLife  = time.Minute
 	maxNames   = 1 << 17 // enough to find a node that has one slot
-
-	aclRules = "+@read +@write +@scripting +@pubsub +@connection -@dangerous +info +time +wait"
 )
 
 // checkAccess tries the real calls, since only an administrator may read an ACL.
 func (a *app) checkAccess(ctx context.Context, primary *redis.Client) finding {
-	fix := fmt.Sprintf("give the user ~%[1]s* &%[1]s* %s", a.prefix, aclRules)
+	fix := fmt.Sprintf("give the user ~%[1]s* &%[1]s* %s", a.prefix, keys.ACLCommands)
+	if primary.Options().DB != 0 {
+		fix += " +select"
+	}
 	err := a.tryTools(ctx, primary)
 	if err == nil {
 		// A primary that gains a replica is sent WAIT from then on.
@@ -40,6 +41,11 @@ func (a *app) checkAccess(ctx context.Context, primary *redis.Client) finding {
 
 	if err := tryChannels(ctx, primary, keys.Namer(a.prefix).Channel()+trialScope); err != nil {
 		return finding{Check: "acl", Level: levelWarning, Detail: "channels are denied, so waiters poll: " + errorLine(err), Fix: fix}
+	}
+	if err := primary.Scan(ctx, 0, keys.Namer(a.prefix).Pattern(keys.Run), 1).Err(); err != nil {
+		return finding{
+			Check: "acl", Level: levelWarning, Detail: "SCAN failed, so unknown runs and locks cannot be listed: " + errorLine(err), Fix: fix,
+		}
 	}
 	return finding{Check: "acl", Level: levelOK, Detail: "the user may do all that Onceward needs"}
 }

@@ -65,6 +65,7 @@ func checkReplicas(text info.Text) finding {
 	}
 	return finding{
 		Check: "replicas", Level: levelWarning, Detail: "none is online, so this machine has the only copy",
-		Fix: "add a replica; Config.MinReplicas makes the service refuse to work without one",
+		Fix: "check that appendfsync is always, or a crash forgets the last grants; " +
+			"or add a replica, and set Config.MinReplicas to refuse to work without one",
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/internal/info"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/rig"
 )
 
@@ -46,7 +47,7 @@ func TestDoctorFollowsAServerFromUnsafeToSafe(t *testing.T) {
 	server.Do(t, "config", "set", "maxmemory", "0")
 	o.wantDiagnosis("warning eviction", "warning replicas")
 	server.Do(t, "config", "set", "maxmemory-policy", "noeviction")
-	o.wantText(o.run("doctor").stdout, "Safe to rely on, with 1 warning.")
+	o.wantText(o.run("doctor").stdout, "Safe to rely on, with 1 warning.", "appendfsync")
 
 	d.CheckExpiry(t)
 	o.wantText(o.run("unknown").stderr, "0 unknown runs")
@@ -81,7 +82,7 @@ func TestDoctorTriesTheUsersACLOverTLS(t *testing.T) {
 	o.env["REDIS_URL"] = "rediss://operator:secret@" + server.Addr
 	grant := func(rules string) {
 		args := []any{"acl", "setuser", "operator", "reset", "resetchannels", "on", ">secret"}
-		for rule := range strings.FieldsSeq("~" + d.Prefix + "* &" + d.Prefix + "* " + aclRules + " " + rules) {
+		for rule := range strings.FieldsSeq("~" + d.Prefix + "* &" + d.Prefix + "* " + keys.ACLCommands + " " + rules) {
 			args = append(args, rule)
 		}
 		server.Do(t, args...)
@@ -101,8 +102,11 @@ func TestDoctorTriesTheUsersACLOverTLS(t *testing.T) {
 			o.wantDiagnosis("unsafe acl", "warning replicas")
 		}
 	}
-	grant("resetchannels")
-	o.wantDiagnosis("warning acl", "warning replicas")
+	for _, denial := range []string{"resetchannels", "-scan"} {
+		grant(denial)
+		o.wantDiagnosis("warning acl", "warning replicas")
+	}
+	o.wantText(o.run("doctor").stdout, strings.ReplaceAll(rig.ACL, "onceward:", d.Prefix))
 }
 
 func TestChecksOnServersThatCannotBeStartedHere(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/internal/keys"
 )
 
 const (
@@ -55,7 +57,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.url, "url", "", "Redis `URL`; add ?master_name=NAME for Sentinel (default $REDIS_URL, or "+defaultURL+")")
 	flags.StringVar(&a.caFile, "cacert", "", "PEM `file` of the authorities to trust for a rediss:// URL")
-	flags.StringVar(&a.prefix, "prefix", "onceward:", "the service's Config.Prefix")
+	flags.StringVar(&a.prefix, "prefix", keys.DefaultPrefix, "the service's Config.Prefix")
 	flags.DurationVar(&a.timeout, "timeout", 5*time.Second, "how long to wait for a connection or a reply")
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
 

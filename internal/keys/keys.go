@@ -21,6 +21,14 @@ const (
 	fence      Kind = "fence:"
 )
 
+// DefaultPrefix is the prefix of a Client whose Config gives none.
+const DefaultPrefix = "onceward:"
+
+// ACLCommands are the rules for all the commands that Onceward sends.
+const ACLCommands = "+eval +evalsha +wait +info +time +ping +scan +publish +subscribe +asking +cluster|slots +cluster|shards " +
+	"+get +getrange +set +incr +del +exists +type +pexpire +pttl " +
+	"+zadd +zcount +zrangebyscore +zrem +zremrangebyscore +zscore"
+
 // A Namer is the prefix of every name.
 type Namer string
 

@@ -9,13 +9,12 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/onceward/onceward/internal/keys"
 )
 
 // ACL is all that the user of a Secure deployment may do: what docs/operations.md asks for.
-const ACL = "~onceward:* &onceward:* " +
-	"+eval +evalsha +wait +info +time +ping +scan +publish +subscribe +asking +cluster|slots +cluster|shards " +
-	"+get +getrange +set +incr +del +exists +type +pexpire +pttl " +
-	"+zadd +zcount +zrangebyscore +zrem +zremrangebyscore +zscore"
+const ACL = "~" + keys.DefaultPrefix + "* &" + keys.DefaultPrefix + "* " + keys.ACLCommands
 
 const (
 	limitedUser     = "onceward"
