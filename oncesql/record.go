@@ -90,31 +90,3 @@ func (c *claim) finish(ctx context.Context, tx *Tx, outcome result.Outcome, took
 	}
 	return err
 }
-
-// Status says what the dedup table has for key: its State is Done or Absent. A run that has not committed is Absent.
-func (db *DB) Status(ctx context.Context, key onceward.Key) (onceward.Status, error) {
-	if err := call.CheckKey(key.Scope, key.ID); err != nil {
-		return onceward.Status{}, err
-	}
-	var found *record
-	err := db.retry(ctx, noWaitLimit, func() (err error) {
-		found, err = scanRecord(db.pool.QueryRowContext(ctx, db.records.status, []byte(key.Scope), []byte(key.ID)))
-		return err
-	})
-	if err != nil {
-		return onceward.Status{}, err
-	}
-	if found == nil || found.millisLeft <= 0 || !found.outcome.Valid {
-		return onceward.Status{State: onceward.Absent}, nil
-	}
-	status := onceward.Status{
-		State: onceward.Done,
-		Began: time.UnixMilli(found.createdAt),
-		TTL:   time.Duration(found.millisLeft) * time.Millisecond,
-	}
-	var encoded string
-	if encoded, status.Err = result.Split(found.outcome.String); status.Err == nil {
-		status.Result = []byte(encoded)
-	}
-	return status, nil
-}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 )
 
@@ -96,10 +97,8 @@ func (db *DB) retry(ctx context.Context, wait time.Duration, try func() error) e
 		case attempt >= db.cfg.MaxAttempts || time.Since(start) >= db.cfg.RetryFor:
 			return fmt.Errorf("%w: gave up after %d attempts: %w", ErrConflict, attempt, err)
 		}
-		select {
-		case <-time.After(rand.N(backoff)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := adapter.Sleep(ctx, rand.N(backoff)); err != nil {
+			return err
 		}
 	}
 }

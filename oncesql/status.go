@@ -1,0 +1,38 @@
+package oncesql
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/result"
+)
+
+// Status says what the dedup table has for key: its State is Done or Absent. A run that has not committed is Absent.
+func (db *DB) Status(ctx context.Context, key onceward.Key) (onceward.Status, error) {
+	if err := call.CheckKey(key.Scope, key.ID); err != nil {
+		return onceward.Status{}, err
+	}
+	var found *record
+	err := db.retry(ctx, noWaitLimit, func() (err error) {
+		found, err = scanRecord(db.pool.QueryRowContext(ctx, db.records.status, []byte(key.Scope), []byte(key.ID)))
+		return err
+	})
+	if err != nil {
+		return onceward.Status{}, err
+	}
+	if found == nil || found.millisLeft <= 0 || !found.outcome.Valid {
+		return onceward.Status{State: onceward.Absent}, nil
+	}
+	status := onceward.Status{
+		State: onceward.Done,
+		Began: time.UnixMilli(found.createdAt),
+		TTL:   time.Duration(found.millisLeft) * time.Millisecond,
+	}
+	var encoded string
+	if encoded, status.Err = result.Split(found.outcome.String); status.Err == nil {
+		status.Result = []byte(encoded)
+	}
+	return status, nil
+}
