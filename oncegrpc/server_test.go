@@ -209,7 +209,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 		"Service/Method":    {Unscoped: true, Methods: map[string]oncegrpc.Method{"Charge": {}}},
 		"Skip and Required": with(oncegrpc.Method{Skip: true, Required: true}),
 		"WithRetention":     with(oncegrpc.Method{Options: []onceward.Option{onceward.WithRetention(-time.Hour)}}),
-		"WithReplayFlag":    with(oncegrpc.Method{Options: []onceward.Option{onceward.WithReplayFlag(new(bool))}}),
+		"may hold only":     with(oncegrpc.Method{Options: []onceward.Option{onceward.WithReplayFlag(new(bool))}}),
 		"WithRerun":         with(oncegrpc.Method{Options: []onceward.Option{onceward.WithRerun()}, Reconcile: reconcile}),
 	} {
 		_, err := oncegrpc.UnaryServerInterceptor(client, config)
