@@ -31,13 +31,7 @@ var otherPackages = map[string]string{
 	"credentials": "google.golang.org/grpc/credentials",
 	"status":      "google.golang.org/grpc/status",
 	"proto":       "google.golang.org/protobuf/proto",
-	"chi":         "github.com/go-chi/chi/v5",
-	"gin":         "github.com/gin-gonic/gin",
-	"echo":        "github.com/labstack/echo/v5",
 }
-
-// Only the e2e module has the web frameworks.
-var webFramework = regexp.MustCompile(`"github.com/(go-chi|gin-gonic|labstack)/`)
 
 var (
 	goBlock   = regexp.MustCompile("(?ms)^ *```go\r?\n(.*?)^ *```")
@@ -85,7 +79,7 @@ func asFile(declarations string, known map[string]string) string {
 // compile returns the compiler's complaints about pages. It writes nothing in the checkout.
 func compile(t *testing.T, pages ...string) (complaints string) {
 	known, scratch := knownPackages(t), t.TempDir()
-	overlay, packages := map[string]string{}, map[string][]string{}
+	overlay, packages := map[string]string{}, []string{}
 	for _, page := range pages {
 		var files []string
 		var declarations string
@@ -97,25 +91,20 @@ func compile(t *testing.T, pages ...string) (complaints string) {
 			}
 		}
 		for _, file := range append(files, asFile(declarations, known)) {
-			module, name := checkout, fmt.Sprintf("manual%d", len(overlay))
-			if webFramework.MatchString(file) {
-				module = filepath.Join(checkout, "e2e")
-			}
+			name := fmt.Sprintf("manual%d", len(overlay))
 			write(filepath.Join(scratch, name), []byte(file))
-			overlay[filepath.Join(module, name, "page.go")] = filepath.Join(scratch, name)
-			packages[module] = append(packages[module], "./"+name)
+			overlay[filepath.Join(checkout, name, "page.go")] = filepath.Join(scratch, name)
+			packages = append(packages, "./"+name)
 		}
 	}
 
 	overlayFile := filepath.Join(scratch, "overlay.json")
 	write(overlayFile, must(json.Marshal(map[string]any{"Replace": overlay})))
-	for module, names := range packages {
-		args := append([]string{"build", "-buildvcs=false", "-overlay", overlayFile, "-o", os.DevNull}, names...)
-		if _, stderr, err := (shell{t: t, dir: module}).try("go", args...); err != nil {
-			complaints += fmt.Sprintf("%s%v\n", stderr, err)
-		}
+	args := append([]string{"build", "-buildvcs=false", "-overlay", overlayFile, "-o", os.DevNull}, packages...)
+	if _, stderr, err := (shell{t: t, dir: checkout}).try("go", args...); err != nil {
+		return fmt.Sprintf("%s%v\n", stderr, err)
 	}
-	return complaints
+	return ""
 }
 
 func TestGoInTheManualCompiles(t *testing.T) {
