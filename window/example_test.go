@@ -47,3 +47,46 @@ func ExampleNewLocal() {
 	fmt.Println(first.Allowed, second.Allowed, second.RetryAfter, third.Allowed)
 	// Output: true false 1m0s true
 }
+
+func ExampleConfig_debounce() {
+	server, _ := miniredis.Run()
+	defer server.Close()
+	c, _ := onceward.New(redis.NewClient(&redis.Options{Addr: server.Addr()}), onceward.Config{})
+	defer c.Close()
+
+	alerts, err := window.New(c, window.Config{Name: "alert", Limit: 1, Per: time.Hour, Debounce: true})
+	if err != nil {
+		log.Panic(err)
+	}
+	start := time.Now()
+	for _, after := range []time.Duration{0, 40 * time.Minute, 80 * time.Minute, 150 * time.Minute} {
+		server.SetTime(start.Add(after))
+		d, err := alerts.Allow(context.Background(), "disk-full")
+		fmt.Println(after, d.Allowed, err)
+	}
+	// Output:
+	// 0s true <nil>
+	// 40m0s false <nil>
+	// 1h20m0s false <nil>
+	// 2h30m0s true <nil>
+}
+
+func ExampleWindow_Reset() {
+	signIns, err := window.NewLocal(window.Config{Limit: 3, Per: time.Hour})
+	if err != nil {
+		log.Panic(err)
+	}
+	ctx := context.Background()
+
+	for _, password := range []string{"wrong", "right", "wrong"} {
+		d, _ := signIns.Allow(ctx, "ann")
+		fmt.Println(password, d.Remaining)
+		if d.Allowed && password == "right" {
+			_ = signIns.Reset(ctx, "ann")
+		}
+	}
+	// Output:
+	// wrong 2
+	// right 1
+	// wrong 2
+}
