@@ -60,7 +60,7 @@ type Config struct {
 	// given a key or a result. Default [slog.Default].
 	Logger *slog.Logger
 
-	// Observer, if set, is told of every call.
+	// Observer, if set, is told of each call that is an [observe.Operation].
 	Observer observe.Observer
 }
 

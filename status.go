@@ -34,7 +34,7 @@ var states = map[record.State]State{
 // Status describes a key.
 type Status struct {
 	State State
-	Began time.Time     // of a run that is Running or Unknown, on Redis's clock
+	Began time.Time     // on the store's clock; Redis has it for Running and Unknown, oncesql for Done
 	TTL   time.Duration // until the record is forgotten
 
 	// When State is Done, a retry gets one of these two.
