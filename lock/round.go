@@ -13,7 +13,7 @@ const stragglerGrace = 25 * time.Millisecond
 // On a quorum it ends soon after a majority has answered, so servers that hang
 // cost little even when the vote is split.
 type round struct {
-	context.Context //nolint:containedctx // It is the context.
+	context.Context
 
 	locker  *Locker
 	raiseTo int64 // the fence that an extension raises the counter to, if any

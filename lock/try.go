@@ -80,7 +80,7 @@ func (t *try) acquire(ctx context.Context) error {
 	// The sites take their context from here. The one that redsync would give them
 	// ends after a twentieth of the lease, however short that is.
 	t.acquiring.begin(ctx, t.locker)
-	err := t.mutex.TryLockContext(context.Background()) //nolint:contextcheck // See above.
+	err := t.mutex.TryLockContext(context.Background())
 	if err == nil {
 		return nil
 	}

@@ -128,7 +128,7 @@ func (l *Locker) poll(ctx context.Context, name string, line *line) (*try, error
 
 	for pause := firstQuorumPoll; ; pause = min(2*pause, longestQuorumPoll) {
 		select {
-		case <-time.After(pause/2 + rand.N(pause/2)): //nolint:gosec // Jitter, against split votes.
+		case <-time.After(pause/2 + rand.N(pause/2)): // jitter, against split votes
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

@@ -8,7 +8,7 @@
 package lua
 
 import (
-	"crypto/sha1" //nolint:gosec // Redis names scripts by their SHA-1.
+	"crypto/sha1" // Redis names scripts by their SHA-1
 	"embed"
 	"encoding/hex"
 	"fmt"
@@ -75,7 +75,7 @@ func load(name string, class Class, shape Shape, libraries ...string) *Script {
 		"PARAMS", strings.Join(params, ", "),
 	).Replace(read("batch"))
 
-	sum := sha1.Sum([]byte(source)) //nolint:gosec // See the import.
+	sum := sha1.Sum([]byte(source))
 	return &Script{Shape: shape, Name: name, Class: class, Source: source, SHA: hex.EncodeToString(sum[:])}
 }
 

@@ -64,7 +64,7 @@ type hasher struct {
 
 // key names a subject's window by the first 18 bytes of its HMAC-SHA-256.
 func (s *shared) key(subject string) string {
-	h := s.hashers.Get().(*hasher) //nolint:forcetypeassert // Nothing else is put there.
+	h := s.hashers.Get().(*hasher)
 	defer s.hashers.Put(h)
 
 	h.buffer = append(h.buffer[:0], subject...)

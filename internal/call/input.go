@@ -27,7 +27,7 @@ func (in Input) With(values ...any) (Input, error) {
 		if text, err = appendValue(text, value); err != nil {
 			return Input{}, Invalid("value %d of WithInput cannot be compared: %w", i+1, err)
 		}
-		text = binary.BigEndian.AppendUint64(text, uint64(len(text)-start)) //nolint:gosec // A length.
+		text = binary.BigEndian.AppendUint64(text, uint64(len(text)-start))
 	}
 	sum := sha256.Sum256(text)
 	return Input(sum[:len(in)]), nil

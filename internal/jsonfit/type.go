@@ -47,7 +47,7 @@ func (w *typeWalk) visit(t reflect.Type) error {
 	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && EncodesItself(t) {
 		return w.visitMarshaler(t)
 	}
-	switch t.Kind() { //nolint:exhaustive // The rest are plain values.
+	switch t.Kind() {
 	case reflect.Interface:
 		if w.roundTrip {
 			return fmt.Errorf("%v is an interface, whose value would come back as another type", t)

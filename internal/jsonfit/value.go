@@ -27,7 +27,7 @@ func visitValue(v reflect.Value) error {
 		return nil
 	}
 
-	switch v.Kind() { //nolint:exhaustive // The rest hold no strings.
+	switch v.Kind() {
 	case reflect.String:
 		if !utf8.ValidString(v.String()) {
 			return ErrNotText

@@ -100,7 +100,7 @@ func (c *cluster) nodeOf(client *redis.Client) *node {
 	if !ok {
 		n, _ = c.nodes.LoadOrStore(client, newNode(c.runner, client))
 	}
-	return n.(*node) //nolint:forcetypeassert // Nothing else is stored.
+	return n.(*node)
 }
 
 // follow aims op at the node that a MOVED or ASK names, and reports whether its

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"cmp"
-	"context"
 	"runtime"
 	"slices"
 	"sync"
@@ -217,32 +216,4 @@ func (l *lane) withdraw(op *Op) bool {
 		l.queue = slices.DeleteFunc(l.queue, func(other *batch) bool { return other == b })
 	}
 	return true
-}
-
-// await waits for the end of op's batch, and reports false if ctx ends first.
-func (op *Op) await(ctx context.Context) bool {
-	if op.batch == nil {
-		return ctx.Err() == nil
-	}
-	select {
-	case <-op.batch.done:
-		op.unsettled = op.unsettled || op.unanswered
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// abandon gives up on op. Its sender may still write to it, so it is never read again.
-func (op *Op) abandon() {
-	if op.batch != nil && !op.lane.withdraw(op) {
-		op.unsettled = true
-	}
-	op.batch = nil
-}
-
-func fail(ops []*Op, err error) {
-	for _, op := range ops {
-		op.err = err
-	}
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -59,4 +60,32 @@ func (op *Op) size() (bytes int) {
 // needsReplica reports whether op made a change that a failover must not forget.
 func (op *Op) needsReplica() bool {
 	return op.err == nil && op.script.Class != lua.Prompt && strings.HasPrefix(op.reply, "+")
+}
+
+// await waits for the end of op's batch, and reports false if ctx ends first.
+func (op *Op) await(ctx context.Context) bool {
+	if op.batch == nil {
+		return ctx.Err() == nil
+	}
+	select {
+	case <-op.batch.done:
+		op.unsettled = op.unsettled || op.unanswered
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// abandon gives up on op. Its sender may still write to it, so it is never read again.
+func (op *Op) abandon() {
+	if op.batch != nil && !op.lane.withdraw(op) {
+		op.unsettled = true
+	}
+	op.batch = nil
+}
+
+func fail(ops []*Op, err error) {
+	for _, op := range ops {
+		op.err = err
+	}
 }

@@ -55,7 +55,7 @@ func (t *retrier) prepare(ctx context.Context, r *Runner, failed []*Op) error {
 	}
 
 	t.pause = min(max(2*t.pause, minPause), maxPause)
-	if !sleep(ctx, t.pause/2+rand.N(t.pause/2)) { //nolint:gosec // Jitter.
+	if !sleep(ctx, t.pause/2+rand.N(t.pause/2)) {
 		return errors.Join(ctx.Err(), t.cause)
 	}
 	return nil
