@@ -20,6 +20,7 @@ import (
 // It is not parallel, since it measures the whole process.
 func TestTenThousandCallersOnAHangingRedis(t *testing.T) {
 	const callers = 10_000
+	reserveGoroutines(3 * callers) // each caller, and the timer that ends its context
 	for _, kind := range []rig.Kind{rig.Single, rig.Cluster} {
 		t.Run(string(kind), func(t *testing.T) {
 			d := rig.Start(t, kind)
@@ -77,6 +78,18 @@ func (in *instance) callInVain(t *testing.T, callers int) {
 			t.Fatalf("a caller got %v", err)
 		}
 	}
+}
+
+// reserveGoroutines has n goroutines at once. The runtime never frees its records
+// of them, so a later wave with a higher peak would look like a leak.
+func reserveGoroutines(n int) {
+	var all sync.WaitGroup
+	release := make(chan struct{})
+	for range n {
+		all.Go(func() { <-release })
+	}
+	close(release)
+	all.Wait()
 }
 
 type usage struct{ heapKiB, goroutines int }
