@@ -29,7 +29,7 @@ func (s *session) hotLock() {
 			site := l.redis(rig.Single)
 			fleets := [][]locker{fleet(site.locks)}
 			if !s.withoutPeers() {
-				fleets = append(fleets, []locker{inProcessQueue()}, fleet(site.redsync), fleet(site.redislock), fleet(site.rueidislock))
+				fleets = append(fleets, []locker{inProcessQueue()}, fleet(site.redsync), fleet(site.redislock), fleet(nudged(site.rueidislock)))
 			}
 			l.withSpareProc()
 			var found []figures
@@ -79,6 +79,24 @@ func fleet(newClient func() locker) (clients []locker) {
 		clients = append(clients, newClient())
 	}
 	return clients
+}
+
+// nudged makes a waiter ask again after 3 s. Now and then one of rueidislock's
+// is not woken by the last release, and would wait for ever.
+func nudged(newClient func() locker) func() locker {
+	return func() locker {
+		client := newClient()
+		return locker{client.name, func(ctx context.Context, name string, work func()) error {
+			for {
+				wait, cancel := context.WithTimeout(ctx, 3*time.Second)
+				err := client.with(wait, name, work)
+				cancel()
+				if !errors.Is(err, context.DeadlineExceeded) {
+					return err
+				}
+			}
+		}}
+	}
 }
 
 // inProcessQueue is the best that any lock could do: a channel serves its senders in order.
