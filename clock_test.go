@@ -103,6 +103,7 @@ func TestRunIsCancelledBeforeAnybodyCanTakeItOver(t *testing.T) {
 		run := a.Begin(t.Context(), order)
 		m.SetError("LOADING")
 		<-run.Context.Done()
+		synctest.Wait() // the event follows the cancellation
 		m.SetError("")
 		fixture.Is(t, context.Cause(run.Context), onceward.ErrLeaseLost)
 		fixture.Equal(t, "events", len(a.Events(observe.RunLeaseLost)), 1)

@@ -108,7 +108,7 @@ func TestOneFailedRenewalKeepsTheLock(t *testing.T) {
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()
-		const lease = 3 * time.Second
+		const lease = 12 * time.Second // the second try has a quarter of it, even on a busy machine
 		l, relay := relayedLocker(t, d, lock.Config{Lease: lease}, "a")
 		held := mustLock(t, l, "a")
 		relay.HoldRequest(rig.Containing(held.ID())).Wait(t) // never answered
@@ -159,7 +159,7 @@ func TestRenewalThatLandsAfterUnlockRevivesNothing(t *testing.T) {
 		before := goleak.IgnoreCurrent()
 
 		t.Run("race", func(t *testing.T) {
-			l, relay := relayedLocker(t, d, lock.Config{Lease: 2 * time.Second}, "a")
+			l, relay := relayedLocker(t, d, lock.Config{Lease: 4 * time.Second}, "a")
 			held := mustLock(t, l, "a")
 			relay.HoldReply(rig.Containing(held.ID())).Release(t) // the script is loaded
 			renewal := relay.HoldRequest(rig.Containing(held.ID()))

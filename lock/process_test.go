@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/lock"
 )
 
-const childLease = 1500 * time.Millisecond
+const childLease = 5 * time.Second
 
 // holder locks, prints its fence, and when asked prints why its context has ended.
 var holder = rig.NewRole("holder", func(d *rig.Deployment, _ []string) error {

@@ -211,11 +211,11 @@ func TestDeadWaitersAgeOutTogether(t *testing.T) {
 			}
 		}
 		awaitWaiters(t, l, "a", 30*each)
-		relay.Refuse()
-
-		// At 3 s for each dead Client in turn, this would outlast the rig's patience.
 		waiting := lockLater(t.Context(), l, "a")
 		awaitWaiters(t, l, "a", 30*each+1)
+
+		// At 3 s for each dead Client in turn, this would outlast the rig's patience.
+		relay.Refuse()
 		unlock(t, held)
 		finish(t, waiting)
 	})

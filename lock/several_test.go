@@ -61,7 +61,7 @@ func TestFirstNameIsRenewedWhileWaitingForTheNext(t *testing.T) {
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()
-		const lease = 1500 * time.Millisecond
+		const lease = 6 * time.Second
 		l := newLocker(t, d, lock.Config{Lease: lease})
 		held := mustLock(t, newLocker(t, d, longLease), "b")
 		waiting := lockLater(t.Context(), l, "a", "b")

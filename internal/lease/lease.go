@@ -50,6 +50,8 @@ type Keeper struct {
 	safeFor atomic.Int64 // since began
 	timer   *time.Timer
 	ending  sync.Once
+	lost    bool // set by ending
+	telling sync.Once
 }
 
 // Keep starts to keep a lease. Work that ends before the first renewal, at a
@@ -68,6 +70,7 @@ func (k *Keeper) Stop() error {
 	k.timer.Stop()
 	k.checkClock()
 	k.ending.Do(func() { k.cancel(nil) })
+	k.tellLoss()
 	if cause := context.Cause(k.Context); cause != context.Canceled { //nolint:errorlint // Only Stop's own cause.
 		return cause
 	}
@@ -112,10 +115,15 @@ func (k *Keeper) checkClock() {
 }
 
 func (k *Keeper) lose() {
-	first := false
-	k.ending.Do(func() { first = true; k.cancel(k.terms.LostErr) })
-	if first {
-		k.holder.Lost() // only now, since a log can block
+	k.ending.Do(func() { k.lost = true; k.cancel(k.terms.LostErr) })
+	k.tellLoss()
+}
+
+// tellLoss comes after the context has ended, since a log can block. Stop waits
+// for it, so that a loss is reported before the call that it belongs to ends.
+func (k *Keeper) tellLoss() {
+	if k.lost {
+		k.telling.Do(k.holder.Lost)
 	}
 }
 
