@@ -58,6 +58,7 @@ const (
 	perSecond figure = iota
 	allocations
 	allocatedBytes
+	goCPU          // seconds a call
 	redisCPU       // seconds a call
 	longestCommand // seconds
 	redisCommands  // a grant

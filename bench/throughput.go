@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
 const besideInterval = 20 * time.Millisecond
@@ -16,9 +17,9 @@ const besideInterval = 20 * time.Millisecond
 func (s *session) throughput(rows []row) {
 	t := newTable("Throughput and cost",
 		"Each caller makes its next call as soon as its last returns. Ratio is Onceward's median over the peer's, "+
-			"with the lowest and highest of single rounds. Allocations, bytes and Redis CPU are for one call. "+
+			"with the lowest and highest of single rounds. Allocations, bytes and CPU are for one call. "+
 			"Longest command is the median of each round's longest SLOWLOG entry, which counts any time that Redis was kept off its core.",
-		"Row", "Callers", "Side", "Calls/s", "Ratio", "Rounds", "Target", "Allocations", "Bytes", "Redis CPU", "Longest command")
+		"Row", "Callers", "Side", "Calls/s", "Ratio", "Rounds", "Target", "Allocations", "Bytes", "Go CPU", "Redis CPU", "Longest command")
 	for _, r := range rows {
 		s.try(r.name, func(l *lab) {
 			sides := s.setUp(l, r)
@@ -67,7 +68,7 @@ func costs(found figures) []string {
 	if found[longestCommand] >= slowCommand.Seconds() {
 		longest = duration(found[longestCommand])
 	}
-	return []string{number(found[allocations]), number(found[allocatedBytes]), cpu, longest}
+	return []string{number(found[allocations]), number(found[allocatedBytes]), duration(found[goCPU]), cpu, longest}
 }
 
 // saturate runs one round in which no caller ever rests.
@@ -82,7 +83,7 @@ func (r row) saturate(l *lab, s side, callers int, length time.Duration) figures
 	var over atomic.Bool
 	var total atomic.Int64
 	stopBeside := s.startBeside()
-	began := time.Now()
+	began, ownBefore := time.Now(), ownCPU()
 	time.AfterFunc(length, func() { over.Store(true) })
 	err := together(callers, func(ctx context.Context, _ int) error {
 		for made := int64(1); ; made++ {
@@ -92,7 +93,7 @@ func (r row) saturate(l *lab, s side, callers int, length time.Duration) figures
 			}
 		}
 	})
-	took := time.Since(began)
+	took, own := time.Since(began), ownCPU()-ownBefore
 	runtime.ReadMemStats(&after)
 	check(s.blame(stopBeside()))
 	check(s.blame(err))
@@ -102,9 +103,17 @@ func (r row) saturate(l *lab, s side, callers int, length time.Duration) figures
 		perSecond:      calls / took.Seconds(),
 		allocations:    float64(after.Mallocs-before.Mallocs) / calls,
 		allocatedBytes: float64(after.TotalAlloc-before.TotalAlloc) / calls,
+		goCPU:          own.Seconds() / calls,
 		redisCPU:       (l.info("used_cpu_user", "used_cpu_sys") - cpuBefore) / calls,
 		longestCommand: l.longestCommand().Seconds(),
 	}
+}
+
+// ownCPU is the processor time that this process has used, in the kernel too.
+func ownCPU() time.Duration {
+	var usage unix.Rusage
+	check(unix.Getrusage(unix.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // startBeside makes a side's other calls at a fixed pace, so that each side has as many.
