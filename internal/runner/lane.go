@@ -2,7 +2,6 @@ package runner
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -18,15 +17,12 @@ const (
 	// Three batches in flight keep both Go and a nearby Redis busy, and more would
 	// only make them smaller. More may leave, a gap apart, when replies are late,
 	// and sooner if the server is far, so that no call waits out a round trip.
-	usualSenders = 3
+	nearSenders  = 3
+	farSenders   = 5
 	maxSenders   = 8
 	nearGap      = time.Millisecond
 	farGap       = 150 * time.Microsecond
 	farRoundTrip = 400 * time.Microsecond
-
-	// Under load, a smaller batch first lets the callers that can run now join it.
-	// Waiting for more would leave Redis idle while Go works, and then Go idle.
-	worthATrip = 12
 )
 
 // A batch is the operations that share one round trip.
@@ -41,7 +37,7 @@ type batch struct {
 }
 
 // A lane is the queue for one class of script to one server. A batch leaves
-// when a call arrives or a reply returns, and never waits to fill up.
+// when a call arrives, a reply returns, or the callers that it woke have run.
 type lane struct {
 	node  *node
 	class lua.Class
@@ -55,7 +51,7 @@ type lane struct {
 	lastDeparture time.Time
 	lookingAgain  bool
 	quickest      time.Duration // of recent round trips: distance, without the queueing
-	crowded       bool          // the latest batch had company
+	lastSize      int           // of a batch, as a guess at the next
 }
 
 // add queues op.
@@ -65,21 +61,22 @@ func (l *lane) add(op *Op) {
 	l.addLocked(op)
 }
 
-// summon reports whether another batch may leave now. If so, the caller must
-// see that sendNext is called.
-func (l *lane) summon() bool {
+// dispatch sends another batch, if one may leave now.
+func (l *lane) dispatch() {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.summonLocked()
+	summoned := l.summonLocked()
+	l.mu.Unlock()
+	if summoned {
+		l.node.runner.startSender(l)
+	}
 }
 
+// addAndSummon queues op, and reports whether a batch may leave now. If so, the
+// caller must see that sendNext is called.
 func (l *lane) addAndSummon(op *Op) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.addLocked(op)
-	if l.summoned == 1 && l.waiting == worthATrip && l.senders <= usualSenders {
-		return l.enlistLocked() // the sender that yielded is behind every caller
-	}
 	return l.summonLocked()
 }
 
@@ -94,10 +91,7 @@ func (l *lane) addLocked(op *Op) {
 		last = l.queue[len(l.queue)-1]
 	}
 	if last == nil || len(last.ops) >= l.batchOps || last.bytes+size > maxBatchBytes {
-		last = &batch{done: make(chan struct{})}
-		if l.crowded {
-			last.ops = make([]*Op, 0, 3*worthATrip)
-		}
+		last = &batch{ops: make([]*Op, 0, 2*l.lastSize), done: make(chan struct{})}
 		l.queue = append(l.queue, last)
 	}
 	last.ops = append(last.ops, op)
@@ -110,34 +104,29 @@ func (l *lane) summonLocked() bool {
 	if l.summoned >= len(l.queue) || l.senders >= maxSenders {
 		return false
 	}
-	gap := nearGap
+	usual, gap := nearSenders, nearGap
 	if l.quickest > farRoundTrip {
-		gap = farGap
+		usual, gap = farSenders, farGap
 	}
-	if l.senders >= usualSenders && len(l.queue) == 1 && time.Since(l.lastDeparture) < gap {
+	early := l.senders >= usual || l.node.crowd.gathering(l.waiting)
+	if early && len(l.queue) == 1 && time.Since(l.lastDeparture) < gap {
 		if !l.lookingAgain {
 			l.lookingAgain = true
 			time.AfterFunc(gap, l.lookAgain)
 		}
 		return false
 	}
-	return l.enlistLocked()
+	l.senders++
+	l.summoned++
+	return true
 }
 
-// lookAgain is for a call that came just after several batches that then stalled.
+// lookAgain keeps a call from waiting long for batches that stall, or for callers that are slow to run.
 func (l *lane) lookAgain() {
 	l.mu.Lock()
 	l.lookingAgain = false
 	l.mu.Unlock()
-	if l.summon() {
-		l.node.runner.startSender(l)
-	}
-}
-
-func (l *lane) enlistLocked() bool {
-	l.senders++
-	l.summoned++
-	return true
+	l.dispatch()
 }
 
 // sendNext sends the oldest batch, and reports whether the caller is summoned again.
@@ -147,23 +136,22 @@ func (l *lane) sendNext() bool {
 	seen, err := l.node.vet(l.class)
 
 	l.mu.Lock()
-	if l.crowded && l.waiting < worthATrip {
-		l.mu.Unlock()
-		runtime.Gosched()
-		l.mu.Lock()
-	}
 	l.summoned--
 	taken := l.takeLocked(err != nil)
 	l.mu.Unlock()
 
 	var sent *batch
 	for _, b := range taken {
+		crowd, size := &l.node.crowd, int64(len(b.ops))
 		if err != nil {
 			fail(b.ops, err)
 		} else {
+			crowd.sent.Add(size)
 			l.node.exchange(b, l.class, seen)
+			crowd.sent.Add(-size)
 			sent = b
 		}
+		crowd.woken.Add(size)
 		close(b.done)
 	}
 
@@ -178,7 +166,7 @@ func (l *lane) sendNext() bool {
 
 // adaptLocked learns from a batch that has returned.
 func (l *lane) adaptLocked(b *batch) {
-	l.crowded = len(b.ops) > 1 || l.senders > 0 || l.waiting > 0
+	l.lastSize = len(b.ops)
 	l.quickest = min(b.took, l.quickest+l.quickest/64+10*time.Microsecond)
 	l.batchOps = cmp.Or(b.cutShortAt, min(l.batchOps+l.batchOps/8+1, maxBatchOps))
 }

@@ -33,6 +33,7 @@ type node struct {
 	client      server
 	replicaWait time.Duration
 	lanes       [lua.Classes]lane
+	crowd       crowd
 
 	health  atomic.Pointer[health]
 	trusted atomic.Bool // false until the first look, and after any sign of a failover

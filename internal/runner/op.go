@@ -69,6 +69,7 @@ func (op *Op) await(ctx context.Context) bool {
 	}
 	select {
 	case <-op.batch.done:
+		op.lane.node.resumed()
 		op.unsettled = op.unsettled || op.unanswered
 		return true
 	case <-ctx.Done():
@@ -79,6 +80,7 @@ func (op *Op) await(ctx context.Context) bool {
 // abandon gives up on op. Its sender may still write to it, so it is never read again.
 func (op *Op) abandon() {
 	if op.batch != nil && !op.lane.withdraw(op) {
+		op.lane.node.resumed()
 		op.unsettled = true
 	}
 	op.batch = nil

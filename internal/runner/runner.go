@@ -160,8 +160,8 @@ func (r *Runner) submit(ctx context.Context, ops []*Op) {
 	}
 	if len(ops) > 1 {
 		for _, op := range ops {
-			if op.batch != nil && op.lane.summon() {
-				r.startSender(op.lane)
+			if op.batch != nil {
+				op.lane.dispatch()
 			}
 		}
 	}
