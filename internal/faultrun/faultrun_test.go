@@ -86,21 +86,12 @@ func TestFaultRun(t *testing.T) {
 
 func TestFaultRunCatchesPlainSetNX(t *testing.T) {
 	t.Parallel()
-	found := runSabotaged(t, plainSetNX)
-	// A false repeat comes only if a dropped reply happens to be a winner's, so it is logged and not required.
-	if want := (finding{Guard, SecondEffect}); found[want] == 0 {
-		t.Errorf("%v: the run missed %s", want.tool, want.breach)
-	}
+	wantFindings(t, plainSetNX, finding{Guard, SecondEffect}, finding{Guard, FalseRepeat})
 }
 
 func TestFaultRunCatchesOncewardWithoutItsReplicaWait(t *testing.T) {
 	t.Parallel()
-	found := runSabotaged(t, noReplicaWait)
-	for _, want := range []finding{{Guard, SecondEffect}, {Do, SecondEffect}} {
-		if found[want] == 0 {
-			t.Errorf("%v: the run missed %s", want.tool, want.breach)
-		}
-	}
+	wantFindings(t, noReplicaWait, finding{Guard, SecondEffect}, finding{Do, SecondEffect})
 }
 
 type finding struct {
@@ -108,7 +99,7 @@ type finding struct {
 	breach Breach
 }
 
-func runSabotaged(t *testing.T, how sabotage) map[finding]int {
+func wantFindings(t *testing.T, how sabotage, wanted ...finding) {
 	t.Helper()
 	s := scenario{kind: rig.Sentinel, sabotage: how, faults: []serverFault{stallThenKill}}
 	found := map[finding]int{}
@@ -118,7 +109,11 @@ func runSabotaged(t *testing.T, how sabotage) map[finding]int {
 	for f, keys := range found {
 		t.Logf("%v: %s, on %d keys", f.tool, f.breach, keys)
 	}
-	return found
+	for _, want := range wanted {
+		if found[want] == 0 {
+			t.Errorf("%v: the run missed %s", want.tool, want.breach)
+		}
+	}
 }
 
 func (r report) log(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -98,6 +99,9 @@ func (w *worker) connect(rdb redis.UniversalClient) (err error) {
 
 // workUntilStopped makes calls, and meanwhile does to its own network what its parent says.
 func (w *worker) workUntilStopped(relay *rig.Relay) {
+	if w.Sabotage == plainSetNX {
+		w.loseAWinnersReply(relay)
+	}
 	var stopped atomic.Bool
 	var callers sync.WaitGroup
 	for range w.Callers {
@@ -120,6 +124,13 @@ func (w *worker) workUntilStopped(relay *rig.Relay) {
 	}
 	stopped.Store(true)
 	callers.Wait()
+}
+
+// loseAWinnersReply makes sure of what dropReplies does only by luck, on a key that no rival reaches.
+func (w *worker) loseAWinnersReply(relay *rig.Relay) {
+	key := int32(len(w.journal.tokens)) - int32(w.Worker)
+	relay.DropReply(rig.Containing(w.prefix + strconv.Itoa(int(key))))
+	w.use(key, rig.Patience)
 }
 
 // dropReplies leaves a gap after each drop, so that the resend usually gets through.
