@@ -101,6 +101,7 @@ func (j *job[T]) prepare(options []Option) (err error) {
 func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 	e := j.engine
 	request := record.Request{
+		Names:    e.Keys,
 		Key:      e.Keys.Key(e.Records, j.key.Scope, j.key.ID),
 		Input:    j.options.Input,
 		Lease:    e.Lease,

@@ -2,16 +2,29 @@
 -- the tag to store (running, or consumed), the attempt and the input. flags:
 --   t        only an issued token can be claimed
 --   w        the caller will wait, and wants to be woken
+--   a        reply with all of a done record, however large
 --   digits   take over an unknown run once it has been unknown for so many ms
 -- Replies:
 --   "+"      claimed
 --   "+" 13 digits   taken over from an unknown run that began then
 --   "-"      no such token
 --   "x"      this attempt is over; try with a new one
---   a done record, whole; or any other as describe has it
+--   a done record, whole, or only its head if it is large
+--   any other record, as describe has it
 
 local function claim_absent(key, head, lease, ttl)
   return call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'NX', 'PX', ttl)
+end
+
+-- read leaves a done record of over 128 KB for the caller to GET, since Lua would
+-- hash every byte. It returns "" for none.
+local function read(key, flags)
+  local start = call('GETRANGE', key, '0', '16383')
+  if #start < 16384 then return start end
+  if sub(start, 1, 4) == 'ow1d' and not string.find(flags, 'a') and call('GETRANGE', key, '131072', '131072') ~= '' then
+    return sub(start, 1, DONE_HEAD)
+  end
+  return call('GET', key)
 end
 
 -- New keys come in runs, as replays do. After one, the next is not read first.
@@ -21,9 +34,10 @@ local function op(key, head, lease, ttl, flags)
   local token = flags ~= '' and sub(flags, 1, 1) == 't'
   if expect_absent and not token and claim_absent(key, head, lease, ttl) then return '+' end
 
-  local value = call('GET', key)
-  expect_absent = not value
-  if not value then return not token and claim_absent(key, head, lease, ttl) and '+' or '-' end
+  local value = read(key, flags)
+  expect_absent = value == ''
+  if expect_absent and token then return '-' end
+  if expect_absent and claim_absent(key, head, lease, ttl) then return '+' end
   local tag = sub(value, 1, 4)
   if tag == 'ow1d' then return value end
   if tag == 'ow1i' and #value == 17 then

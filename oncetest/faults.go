@@ -92,11 +92,13 @@ func (f *faults) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 func (f *faults) swallowFinish(cmd redis.Cmder) bool {
 	script, isScript := cmd.(interface{ SetVal([]string) })
 	args := cmd.Args() // EVALSHA, the script, the number of keys, and the rest
-	if !isScript || len(args) < 3 || args[1] != &lua.RecordFinish.SHA {
-		return false
+	for _, finish := range []*lua.Script{lua.RecordFinish, lua.RecordFinishParcel} {
+		if isScript && len(args) > 2 && args[1] == &finish.SHA {
+			keys, _ := args[2].(int)
+			script.SetVal(slices.Repeat([]string{"+"}, keys/finish.Keys))
+			f.abandoned.Add(1)
+			return true
+		}
 	}
-	runs, _ := args[2].(int)
-	script.SetVal(slices.Repeat([]string{"+"}, runs))
-	f.abandoned.Add(1)
-	return true
+	return false
 }

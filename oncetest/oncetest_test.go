@@ -172,6 +172,15 @@ func TestLostLockEndsItsHoldersContext(t *testing.T) {
 	}
 }
 
+func TestRunWithALargeResultCanBeAbandoned(t *testing.T) {
+	env, key := oncetest.New(t), onceward.Key{ID: "report"}
+	report := func(context.Context) (string, error) { return strings.Repeat("line\n", 10_000), nil }
+	env.AbandonRuns(func() { must(onceward.Do(t.Context(), env.Client, key, report)) })
+	if _, err := onceward.Do(t.Context(), env.Client, key, report); !errors.Is(err, onceward.ErrUnknownOutcome) {
+		t.Errorf("the retry got %v", err)
+	}
+}
+
 func TestFaultThatMissesFailsTheTest(t *testing.T) {
 	c := &complaints{T: t}
 	env := oncetest.New(c)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,7 +50,8 @@ type use func(in *instance, ctx context.Context, subject string) error
 
 var uses = map[string]use{
 	"guard":  (*instance).useGuard,
-	"Do":     (*instance).useDo,
+	"Do":     doWith(""),
+	"large":  doWith(strings.Repeat("x", 130<<10)),
 	"token":  (*instance).useToken,
 	"window": (*instance).useWindow,
 	"lock":   (*instance).useLock,
@@ -69,15 +71,21 @@ func (in *instance) useGuard(ctx context.Context, subject string) error {
 	return nil
 }
 
-func (in *instance) useDo(ctx context.Context, subject string) error {
-	key, runs := newKey(subject), 0
-	for range 2 {
-		run, err := onceward.Do(ctx, in.Client, key, func(context.Context) (int, error) { runs++; return runs, nil })
-		if err != nil || run != 1 {
-			return fmt.Errorf("Do = run %d, %w; want the first", run, err)
+// doWith uses Do, with a result that ends in padding.
+func doWith(padding string) use {
+	return func(in *instance, ctx context.Context, subject string) error {
+		key, runs := newKey(subject), 0
+		for range 2 {
+			result, err := onceward.Do(ctx, in.Client, key, func(context.Context) (string, error) {
+				runs++
+				return fmt.Sprint("run ", runs, padding), nil
+			})
+			if err != nil || result != "run 1"+padding {
+				return fmt.Errorf("Do = %.10q, %w; want the first run's result", result, err)
+			}
 		}
+		return nil
 	}
-	return nil
 }
 
 func (in *instance) useToken(ctx context.Context, subject string) error {

@@ -41,8 +41,12 @@ func startLoad(t *testing.T, d *rig.Deployment, tools ...string) *load {
 		for subject := range 4 {
 			rounds := new(atomic.Int64)
 			l.rounds[tool] = append(l.rounds[tool], rounds)
+			pause := 5 * time.Millisecond
+			if tool == "large" {
+				pause *= 20 // or its results would fill the memory
+			}
 			l.callers.Go(func() {
-				for ; !l.stopped.Load() && !t.Failed(); time.Sleep(5 * time.Millisecond) {
+				for ; !l.stopped.Load() && !t.Failed(); time.Sleep(pause) {
 					in := instances[rounds.Load()%2]
 					if err := uses[tool](in, context.WithoutCancel(t.Context()), strconv.Itoa(subject)); err != nil {
 						t.Errorf("%s: %v", tool, err)
@@ -119,7 +123,7 @@ func TestCallsOnOneKeyGoOnWhileSlotsAreLeftHalfMoved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := startCluster(t)
-			load := startLoad(t, d, "guard", "Do", "window")
+			load := startLoad(t, d, "guard", "Do", "large", "window")
 			defer load.stop()
 			if toNewcomer {
 				d.AddPrimary(t)

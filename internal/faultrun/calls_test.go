@@ -9,6 +9,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -163,30 +164,42 @@ func (w *worker) issue(key int32, owner token.Owner, patience time.Duration) Ans
 	})
 }
 
+// A result names the call that made it. Padding sends some by the ways of large results.
+type result struct {
+	Call    int64
+	Padding string
+}
+
+var padding = strings.Repeat("x", 130<<10)
+
 // work is the function of a run. Its effect is the entry in the journal.
-func (w *worker) work(c *Call, number int64) func(context.Context) (int64, error) {
-	return func(context.Context) (int64, error) {
+func (w *worker) work(c *Call, number int64) func(context.Context) (result, error) {
+	return func(context.Context) (result, error) {
 		if !w.Audit && oneIn(20) {
-			return 0, onceward.NotDone(errDidNothing)
+			return result{}, onceward.NotDone(errDidNothing)
 		}
 		c.Value = number
 		c.Acted = Now()
 		switch {
 		case w.Audit:
 		case oneIn(50):
-			return 0, errAfterEffect
+			return result{}, errAfterEffect
 		case oneIn(300):
 			time.Sleep(rand.N(lease / 2)) // long enough to be renewed, or to span a failover
+		case oneIn(100):
+			return result{number, padding[:9<<10]}, nil
+		case oneIn(1000):
+			return result{number, padding}, nil
 		}
-		return number, nil
+		return result{Call: number}, nil
 	}
 }
 
-func (c *Call) returned(value int64, err error) (Answer, error) {
+func (c *Call) returned(value result, err error) (Answer, error) {
 	if err != nil || c.acted() {
 		return Granted, err
 	}
-	c.Value = value
+	c.Value = value.Call
 	return Replayed, nil
 }
 

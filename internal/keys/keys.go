@@ -2,6 +2,7 @@
 package keys
 
 import (
+	"encoding/hex"
 	"strconv"
 	"strings"
 )
@@ -19,6 +20,7 @@ const (
 	Lock       Kind = "lock:"
 	queue      Kind = "queue:"
 	fence      Kind = "fence:"
+	parcel     Kind = "parcel:"
 )
 
 // DefaultPrefix is the prefix of a Client whose Config gives none.
@@ -26,7 +28,7 @@ const DefaultPrefix = "onceward:"
 
 // ACLCommands are the rules for all the commands that Onceward sends.
 const ACLCommands = "+eval +evalsha +wait +info +time +ping +scan +publish +subscribe +asking +cluster|slots +cluster|shards " +
-	"+get +getrange +set +incr +del +exists +type +pexpire +pttl " +
+	"+get +getrange +set +rename +incr +del +exists +type +pexpire +pttl " +
 	"+zadd +zcount +zrangebyscore +zrem +zremrangebyscore +zscore"
 
 // A Namer is the prefix of every name.
@@ -35,6 +37,12 @@ type Namer string
 // Key names (scope, id). The scope's length comes first, so no two pairs collide.
 func (n Namer) Key(kind Kind, scope, id string) string {
 	return string(n) + string(kind) + strconv.Itoa(len(scope)) + ":" + scope + ":" + id
+}
+
+// Parcel names the key, in the slot of key, where attempt's large result is put
+// on its way there.
+func (n Namer) Parcel(key, attempt string) string {
+	return string(n) + string(parcel) + string(hex.AppendEncode(appendSlotTag(nil, []byte(key)), []byte(attempt)))
 }
 
 // Parse is the inverse of Key.

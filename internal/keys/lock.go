@@ -1,13 +1,5 @@
 package keys
 
-import (
-	"bytes"
-	"strconv"
-	"sync"
-)
-
-const slotCount = 16384
-
 // LockKeys are the keys behind one lock, all in one Cluster slot.
 type LockKeys struct {
 	Lock  string
@@ -24,7 +16,7 @@ func (n Namer) ForLock(name string, bare bool) LockKeys {
 		key = append(append(key, n...), Lock...)
 	}
 	key = append(key, name...)
-	tag := append(strconv.AppendInt(append(make([]byte, 0, 12), '{'), int64(slotTags()[Slot(key)]), 10), '}')
+	tag := appendSlotTag(make([]byte, 0, 12), key)
 
 	// One allocation, since the queue's key ends with the lock's.
 	all := string(n) + string(fence) + string(tag) + string(n) + string(queue) + string(tag) + string(key)
@@ -34,32 +26,3 @@ func (n Namer) ForLock(name string, bare bool) LockKeys {
 
 // LockName is the name of the lock at key, which matched Pattern(Lock).
 func (n Namer) LockName(key string) string { return key[len(n)+len(Lock):] }
-
-// Slot is the Cluster slot of a key. go-redis does not export its own.
-func Slot(key []byte) int {
-	if _, rest, found := bytes.Cut(key, []byte("{")); found {
-		if tag, _, closed := bytes.Cut(rest, []byte("}")); closed && len(tag) > 0 {
-			key = tag
-		}
-	}
-	var crc uint16 // CRC-16/XMODEM, a byte at a time
-	for _, b := range key {
-		x := crc>>8 ^ uint16(b)
-		x ^= x >> 4
-		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
-	}
-	return int(crc % slotCount)
-}
-
-// slotTags has, for each slot, the lowest number that hashes to it.
-var slotTags = sync.OnceValue(func() *[slotCount]int32 {
-	var tags [slotCount]int32
-	var found [slotCount]bool
-	for number, missing := int32(0), slotCount; missing > 0; number++ {
-		if s := Slot(strconv.AppendInt(nil, int64(number), 10)); !found[s] {
-			tags[s], found[s] = number, true
-			missing--
-		}
-	}
-	return &tags
-})

@@ -11,9 +11,11 @@ package record
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 )
@@ -26,6 +28,7 @@ var (
 
 // A Request asks for a record.
 type Request struct {
+	Names keys.Namer
 	Key   string
 	Input call.Input
 	Lease time.Duration
@@ -37,6 +40,8 @@ type Request struct {
 
 	TakeOver bool          // an unknown run may be claimed,
 	Settle   time.Duration // once it has been unknown for this long
+
+	whole bool // even a large record comes in the script's reply
 }
 
 // Claim returns a Run if the record is now the caller's, and what it saw if
@@ -50,6 +55,7 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 		attempt := call.NewAttempt()
 		run := Run{
 			runner: r,
+			names:  request.Names,
 			key:    request.Key,
 			head:   version + string(state) + string(attempt[:]) + string(request.Input[:]),
 			lease:  request.Lease,
@@ -64,6 +70,13 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 			r.Insist(run.releaseOp(false), run.keep)
 		}
 
+		if len(reply) == headLen && strings.HasPrefix(reply, doneTag) && !request.whole {
+			head := reply
+			if reply, err = r.Do(ctx, runner.NewFetch(request.Key)); err == nil && !strings.HasPrefix(reply, head) {
+				request.whole = true // it has just expired, or a proxy sent the GET to a replica
+				continue
+			}
+		}
 		switch {
 		case err != nil:
 			return nil, Seen{}, err
@@ -82,6 +95,9 @@ func (request Request) flags() (flags string) {
 	}
 	if request.Wake {
 		flags += "w"
+	}
+	if request.whole {
+		flags += "a"
 	}
 	if request.TakeOver {
 		flags += call.Millis(request.Settle)

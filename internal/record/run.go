@@ -6,11 +6,15 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 )
+
+// parcelFrom is the size at which passing through Lua costs Redis more than two more commands.
+const parcelFrom = 8 << 10
 
 // A Run is a claimed record. It ends with one of Finish, Doubt and Release,
 // each of which goes on in the background if it returns an error.
@@ -19,6 +23,7 @@ type Run struct {
 	TookOver  time.Time // when the unknown run that it took over began, if it did
 
 	runner      *runner.Runner
+	names       keys.Namer
 	key, head   string
 	lease, keep time.Duration
 }
@@ -52,7 +57,14 @@ func (run *Run) Renew(ctx context.Context) (time.Time, error) {
 // Finish stores the outcome, to be replayed for retention.
 func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention time.Duration) error {
 	done := doneTag + run.head[len(doneTag):] + string(outcome.Kind) + string(outcome.Body)
-	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, call.Millis(retention)))
+	ttl := call.Millis(retention)
+	if len(done) >= parcelFrom {
+		op := runner.NewOp(lua.RecordFinishParcel, run.key, run.names.Parcel(run.key, run.attempt()), run.attempt(), ttl)
+		if reply, _ := run.runner.Do(ctx, op.WithParcel(done)); reply == "+" {
+			return nil
+		}
+	}
+	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, ttl))
 }
 
 // Doubt makes the outcome unknown.

@@ -143,7 +143,7 @@ func TestBatchesAreBounded(t *testing.T) {
 
 func TestLargeRepliesReachTheirOwnCallers(t *testing.T) {
 	a, each := fixture.New(t, rig.Shared(t, rig.Single)), newKeys(40)
-	resultOf := func(i int) string { return strings.Repeat("x", (i%2)*200<<10) + strconv.Itoa(i) }
+	resultOf := func(i int) string { return strings.Repeat("x", []int{0, 100 << 10, 200 << 10}[i%3]) + strconv.Itoa(i) }
 	for i, key := range each {
 		a.WantRun(key, resultOf(i))
 	}

@@ -15,7 +15,13 @@ import (
 // A scriptCall is one EVALSHA and the operations that it runs.
 type scriptCall struct {
 	ops []*Op
-	cmd *redis.StringSliceCmd
+	cmd command
+}
+
+// A command has one reply for each of its operations.
+type command interface {
+	redis.Cmder
+	Result() ([]string, error)
 }
 
 // sentOnce stops go-redis from resending a command, or the pipeline that holds
@@ -30,13 +36,18 @@ func (n *node) exchange(b *batch, class lua.Class, before *health) {
 	ctx := r.life
 	pipe := n.client.Pipeline()
 
+	for _, op := range b.ops {
+		if op.parcel != nil {
+			op.postParcel(ctx, pipe)
+		}
+	}
 	calls := splitIntoCalls(b.ops, r.scriptPerOp.Load())
 	for i := range calls {
 		if calls[i].ops[0].asking {
 			pipe.Do(ctx, "asking")
 		}
 		calls[i].cmd = r.command(ctx, calls[i].ops)
-		_ = pipe.Process(ctx, sentOnce{calls[i].cmd}) // only queues it
+		_ = pipe.Process(ctx, calls[i].cmd) // only queues it
 	}
 	var wait *redis.IntCmd
 	if class != lua.Prompt && before.needed > 0 && before.online >= before.needed {
@@ -89,8 +100,11 @@ func splitIntoCalls(ops []*Op, perOp bool) []scriptCall {
 // command builds the script call for ops, as lua/batch.lua reads it. Its arguments
 // are pointers, which need no allocation and keep users' keys and results out of
 // hooks' traces.
-func (r *Runner) command(ctx context.Context, ops []*Op) *redis.StringSliceCmd {
+func (r *Runner) command(ctx context.Context, ops []*Op) command {
 	script := ops[0].script
+	if script == plainGet {
+		return fetchCmd{redis.NewStringCmd(ctx, "get", &ops[0].params[0])}
+	}
 	argsAt, settingsAt := script.Keys, script.Keys+script.Args
 	withSettings := ops[:1]
 	if slices.ContainsFunc(ops, func(op *Op) bool { return !slices.Equal(op.params[settingsAt:], ops[0].params[settingsAt:]) }) {
@@ -105,7 +119,7 @@ func (r *Runner) command(ctx context.Context, ops []*Op) *redis.StringSliceCmd {
 	args = append(appendParams(args, ops, 0, script.Keys), &r.config.Channel)
 	args = appendParams(args, ops, argsAt, script.Args)
 	args = appendParams(args, withSettings, settingsAt, script.Settings)
-	return redis.NewStringSliceCmd(ctx, args...)
+	return sentOnce{redis.NewStringSliceCmd(ctx, args...)}
 }
 
 func appendParams(args []any, ops []*Op, from, count int) []any {

@@ -14,6 +14,7 @@ type Op struct {
 	script *lua.Script
 	params []string // keys, then arguments
 	inline [5]string
+	parcel *string
 
 	// Set by the caller before each send.
 	redirect   *node
@@ -51,6 +52,12 @@ func (op *Op) Unsettled() bool { return op.unsettled }
 func (op *Op) key() string { return op.params[0] }
 
 func (op *Op) size() (bytes int) {
+	if op.script == plainGet {
+		return maxBatchBytes
+	}
+	if op.parcel != nil {
+		bytes = len(*op.parcel)
+	}
 	for _, param := range op.params {
 		bytes += len(param)
 	}

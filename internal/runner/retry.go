@@ -71,6 +71,8 @@ func (r *Runner) remedy(op *Op) (patience time.Duration, immediate bool) {
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		op.withSource = true
 		return busyPatience, true
+	case op.parcel != nil:
+		return 0, false
 	case redis.HasErrorPrefix(err, "CROSSSLOT") && r.cluster == nil:
 		r.scriptPerOp.Store(true)
 		return busyPatience, true

@@ -1,0 +1,47 @@
+package runner
+
+import (
+	"context"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/lua"
+)
+
+// Lua hashes every byte of a string that enters it, at about a millisecond a
+// megabyte, while all else waits. So large values go by plain commands.
+
+// parcelTTL, in ms, removes a parcel whose script never came.
+const parcelTTL = 10_000
+
+// WithParcel has value stored under op's second key just before the script runs.
+// Two keys can fail where one would not, as while a slot moves, so op is not
+// retried: its caller must have another way.
+func (op *Op) WithParcel(value string) *Op {
+	op.parcel = &value
+	return op
+}
+
+func (op *Op) postParcel(ctx context.Context, pipe redis.Pipeliner) {
+	// Its script finds out whether it arrived.
+	_ = pipe.Process(ctx, redis.NewStatusCmd(ctx, "set", &op.params[1], op.parcel, "px", parcelTTL))
+}
+
+// plainGet stands for a GET where an Op has its script.
+var plainGet = &lua.Script{Name: "get", Class: lua.Grant, Shape: lua.Shape{Keys: 1}}
+
+// NewFetch returns an operation whose reply is the large value at key, or empty
+// if there is none. It travels alone.
+func NewFetch(key string) *Op { return NewOp(plainGet, key) }
+
+// fetchCmd is a GET that answers as a script of one operation does.
+type fetchCmd struct{ *redis.StringCmd }
+
+func (fetchCmd) NoRetry() bool { return true }
+
+func (c fetchCmd) Result() ([]string, error) {
+	if c.Err() == redis.Nil { //nolint:errorlint // go-redis does not wrap it.
+		return []string{""}, nil
+	}
+	return []string{c.Val()}, c.Err()
+}

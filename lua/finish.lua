@@ -1,0 +1,13 @@
+-- may_finish reports whether attempt may store its result: not if the run was
+-- taken over or resolved. A lapsed lease is no obstacle, nor is a record that
+-- Redis has lost: the effect happened, and it is better known than not.
+local function may_finish(key, attempt)
+  if call('GETRANGE', key, '0', '15') == 'ow1r' .. attempt then return true end
+
+  local r = parse(call('GET', key))
+  local lost = not r.attempt and not marked(r.marks, attempt)
+  if r.attempt ~= attempt and not lost then return false end
+  if r.state == 'w' then wake(key) end
+  return true
+end
+
