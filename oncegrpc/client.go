@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/internal/pause"
 )
 
 // ClientConfig sets up [UnaryClientInterceptor]. The zero ClientConfig suits most callers.
@@ -59,11 +60,11 @@ func UnaryClientInterceptor(config ClientConfig) grpc.UnaryClientInterceptor {
 			if !worthIt {
 				return err
 			}
-			pause, ok := retry.Next(ctx, attempts, asked)
+			delay, ok := retry.Next(ctx, attempts, asked)
 			if !ok {
 				return err
 			}
-			if err := adapter.Sleep(ctx, pause); err != nil {
+			if err := pause.For(ctx, delay); err != nil {
 				return status.FromContextError(err).Err()
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/internal/pause"
 )
 
 // maxDrain is how much of a discarded response is read to keep its connection.
@@ -53,7 +54,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if !repeatable || (err == nil && !worthRetrying(resp)) {
 			return resp, err
 		}
-		pause, again := retry.Next(ctx, attempts, retryAfter(resp))
+		delay, again := retry.Next(ctx, attempts, retryAfter(resp))
 		if !again {
 			return resp, err
 		}
@@ -61,7 +62,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			_, _ = io.CopyN(io.Discard, resp.Body, maxDrain)
 			_ = resp.Body.Close()
 		}
-		if err := adapter.Sleep(ctx, pause); err != nil {
+		if err := pause.For(ctx, delay); err != nil {
 			return nil, err
 		}
 		if req.GetBody != nil {

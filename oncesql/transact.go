@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/pause"
 )
 
 // Session is where a write runs: a [*DB] or a [*Tx].
@@ -97,7 +97,7 @@ func (db *DB) retry(ctx context.Context, wait time.Duration, try func() error) e
 		case attempt >= db.cfg.MaxAttempts || time.Since(start) >= db.cfg.RetryFor:
 			return fmt.Errorf("%w: gave up after %d attempts: %w", ErrConflict, attempt, err)
 		}
-		if err := adapter.Sleep(ctx, rand.N(backoff)); err != nil {
+		if err := pause.For(ctx, rand.N(backoff)); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package adapter_test
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -57,9 +56,6 @@ func TestRetryGivesUpRatherThanOutwaitItsLimits(t *testing.T) {
 		}
 		if _, ok := retry.Next(t.Context(), 1, 31*time.Second); ok {
 			t.Error("a pause past MaxWait is allowed")
-		}
-		if err := adapter.Sleep(ctx, time.Hour); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("Sleep past the deadline: %v", err)
 		}
 	})
 }

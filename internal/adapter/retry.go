@@ -33,13 +33,3 @@ func (r Retry) Next(ctx context.Context, attempts int, asked time.Duration) (tim
 	deadline, bounded := ctx.Deadline()
 	return pause, !bounded || pause < time.Until(deadline)
 }
-
-// Sleep waits for d, or returns the error of ctx if that ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

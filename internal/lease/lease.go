@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/internal/pause"
 )
 
 // ErrGone is what a [Holder] returns when the lease is somebody else's, or
@@ -115,12 +117,15 @@ func (k *Keeper) checkClock() {
 }
 
 func (k *Keeper) lose() {
-	k.ending.Do(func() { k.lost = true; k.cancel(k.terms.LostErr) })
-	k.tellLoss()
+	k.ending.Do(func() {
+		k.lost = true
+		k.cancel(k.terms.LostErr)
+		go k.tellLoss()
+	})
 }
 
-// tellLoss comes after the context has ended, since a log can block. Stop waits
-// for it, so that a loss is reported before the call that it belongs to ends.
+// tellLoss can block on a log, so the context does not wait for it. Stop does, so
+// that a loss is reported before the call that it belongs to ends.
 func (k *Keeper) tellLoss() {
 	if k.lost {
 		k.telling.Do(k.holder.Lost)
@@ -155,16 +160,13 @@ func (k *Keeper) renewUntilEnd() {
 		safeUntil, err := k.holder.Renew(ctx)
 		cancel()
 
-		pause := min(k.timeLeft(), k.terms.Lease/20)
+		rest := min(k.timeLeft(), k.terms.Lease/20)
 		if errors.Is(err, ErrGone) {
 			k.lose()
 		} else if err == nil && k.Err() == nil {
 			k.extendTo(safeUntil)
-			pause = k.untilRenewal()
+			rest = k.untilRenewal()
 		}
-		select {
-		case <-time.After(pause):
-		case <-k.Context.Done():
-		}
+		_ = pause.For(k.Context, rest)
 	}
 }

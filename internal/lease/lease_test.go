@@ -54,9 +54,12 @@ func TestContextEndsEvenIfTheLossCannotBeLogged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := &holder{answer: func(context.Context, int32) error { return io.EOF }, stalledLog: make(chan struct{})}
 		defer close(h.stalledLog)
-		done := h.keep(t.Context(), 0).Done()
+		k := h.keep(t.Context(), 0)
 		select {
-		case <-done:
+		case <-k.Done():
+			if synctest.Wait(); k.Err() == nil {
+				t.Error("the context is done, and has no error")
+			}
 		case <-time.After(term + time.Millisecond):
 			t.Error("the context outlived its lease")
 		}

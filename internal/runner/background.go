@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/internal/pause"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -66,7 +67,7 @@ func (r *Runner) insist(op *Op, limit time.Duration) error {
 	for {
 		// A copy, since a sender may still hold an op that was abandoned.
 		_, err := r.Do(ctx, NewOp(op.script, op.params...))
-		if err == nil || errors.Is(err, ErrForeignValue) || !sleep(ctx, maxPause) {
+		if err == nil || errors.Is(err, ErrForeignValue) || pause.For(ctx, maxPause) != nil {
 			return err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/pause"
 )
 
 // How long a call goes on trying after its first failure.
@@ -55,7 +57,7 @@ func (t *retrier) prepare(ctx context.Context, r *Runner, failed []*Op) error {
 	}
 
 	t.pause = min(max(2*t.pause, minPause), maxPause)
-	if !sleep(ctx, t.pause/2+rand.N(t.pause/2)) {
+	if pause.For(ctx, t.pause/2+rand.N(t.pause/2)) != nil {
 		return errors.Join(ctx.Err(), t.cause)
 	}
 	return nil
@@ -109,14 +111,4 @@ func isOutage(err error) bool {
 		}
 	}
 	return true
-}
-
-// sleep reports false if ctx ends before d has passed.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

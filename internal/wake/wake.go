@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/pause"
 )
 
 const (
@@ -138,14 +140,11 @@ func (h *Hub) keepSubscribed() {
 		err := h.receive()
 		h.setSubscribed(false)
 
-		pause := resubscribeAfter
+		rest := resubscribeAfter
 		if _, denied := errors.AsType[redis.Error](err); denied && !redis.IsLoadingError(err) {
-			pause = deniedRetryAfter
+			rest = deniedRetryAfter
 		}
-		select {
-		case <-time.After(pause):
-		case <-h.life.Done():
-		}
+		_ = pause.For(h.life, rest)
 	}
 }
 
