@@ -3,6 +3,7 @@ package lock_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lua"
 )
 
 var longLease = lock.Config{Lease: time.Hour}
@@ -102,6 +104,31 @@ func TestOutageIsNotTakenForAHolder(t *testing.T) {
 		relay.Restore()
 		mustLock(t, newLocker(t, d, longLease), "a") // released in the background
 	})
+}
+
+func TestCallThatNeverReachedTheQueueLeavesNothingToUndo(t *testing.T) {
+	d := rig.Shared(t, rig.Miniredis)
+	l, relay := relayedLocker(t, d, longLease, "a")
+	mustLock(t, l, "a")
+	lockLater(t.Context(), l, "a")
+	awaitWaiters(t, l, "a", 1)
+
+	var releases atomic.Int32
+	relay.HoldRequest(func(command []byte) bool {
+		if rig.Containing(lua.LockRelease.SHA)(command) {
+			releases.Add(1)
+		}
+		return false
+	})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := l.Lock(ended, "a"); !errors.Is(err, context.Canceled) {
+		t.Fatalf("Lock got %v", err)
+	}
+	// A grant waits for its key's background work.
+	if _, err := l.TryLock(t.Context(), "a"); !errors.Is(err, lock.ErrHeld) || releases.Load() > 0 {
+		t.Errorf("TryLock got %v, after %d releases", err, releases.Load())
+	}
 }
 
 func TestOneFailedRenewalKeepsTheLock(t *testing.T) {

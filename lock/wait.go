@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/internal/pause"
 )
 
 const (
@@ -50,10 +52,11 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 	home := l.home()
 	id := fmt.Sprintf("%s%016x", home.Wake.Inbox(), waiters.Add(1))
 	listener := home.Wake.Listen(id)
-	lookout := false
+	lookout, place := false, ""
 	defer func() {
 		listener.Close()
-		if err != nil {
+		// In an outage most calls never reach the queue, and undoing them would pile up.
+		if err != nil && (place != "" || t.sites[0].unsettled) {
 			t.sites[0].dismiss(id)
 		}
 		if lookout {
@@ -62,7 +65,7 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 	}()
 
 	// A waiter that Redis took for dead, or forgot in a failover, rejoins at its place.
-	for place := ""; ; {
+	for {
 		if t, err = l.try(ctx, name, id, place); !errors.Is(err, ErrHeld) {
 			return t, err
 		}
@@ -126,11 +129,9 @@ func (l *Locker) poll(ctx context.Context, name string, line *line) (*try, error
 		return nil, ctx.Err()
 	}
 
-	for pause := firstQuorumPoll; ; pause = min(2*pause, longestQuorumPoll) {
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)): // jitter, against split votes
-		case <-ctx.Done():
-			return nil, ctx.Err()
+	for gap := firstQuorumPoll; ; gap = min(2*gap, longestQuorumPoll) {
+		if err := pause.For(ctx, gap/2+rand.N(gap/2)); err != nil { // jitter, against split votes
+			return nil, err
 		}
 		if t, err := l.try(ctx, name, "", ""); !errors.Is(err, ErrHeld) {
 			return t, err
