@@ -60,10 +60,14 @@ func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention ti
 	ttl := call.Millis(retention)
 	if len(done) >= parcelFrom {
 		op := runner.NewOp(lua.RecordFinishParcel, run.key, run.names.Parcel(run.key, run.attempt()), run.attempt(), ttl)
-		if reply, _ := run.runner.Do(ctx, op.WithParcel(done)); reply == "+" {
+		switch reply, _ := run.runner.Do(ctx, op.WithParcel(done)); reply {
+		case "+":
 			return nil
+		case "-":
+			return ErrSuperseded
 		}
 	}
+	// This way needs one key and no RENAME, so it also serves a parcel that failed.
 	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, ttl))
 }
 

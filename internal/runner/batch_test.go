@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -77,6 +78,33 @@ func TestLoneCallerPaysOneRoundTripAStep(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoCallerWaitsForATimerWhileRedisAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, rdb := fixture.InBubble(t)
+		a, began := fixture.On(t, rdb, onceward.Config{}), time.Now()
+		claimEach(t, a, 20)
+		var callers sync.WaitGroup
+		for i := range 40 {
+			callers.Go(func() {
+				for range 5 {
+					ctx, hangUp := context.WithCancel(t.Context())
+					if i%2 == 0 {
+						go hangUp()
+					}
+					_, _ = onceward.Do(ctx, a.Client, newKey(), fixture.Return("receipt", nil))
+					hangUp()
+				}
+			})
+		}
+		callers.Wait()
+		for range 3 {
+			a.WantRun(newKey(), "receipt")
+		}
+		fixture.Equal(t, "the time spent waiting", time.Since(began), 0)
+		fixture.Must(t, a.Shutdown(t.Context()))
+	})
 }
 
 func TestConcurrentCallsShareRoundTripsAndNotErrors(t *testing.T) {

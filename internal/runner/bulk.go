@@ -9,14 +9,14 @@ import (
 )
 
 // Lua hashes every byte of a string that enters it, at about a millisecond a
-// megabyte, while all else waits. So large values go by plain commands.
+// megabyte, while all else waits. So runs store and replay large values by plain commands.
 
 // parcelTTL, in ms, removes a parcel whose script never came.
 const parcelTTL = 10_000
 
 // WithParcel has value stored under op's second key just before the script runs.
-// Two keys can fail where one would not, as while a slot moves, so op is not
-// retried: its caller must have another way.
+// Two keys can fail where one would not, as while a slot moves, so a failure
+// is not waited out: op's caller must have another way.
 func (op *Op) WithParcel(value string) *Op {
 	op.parcel = &value
 	return op
@@ -24,8 +24,12 @@ func (op *Op) WithParcel(value string) *Op {
 
 func (op *Op) postParcel(ctx context.Context, pipe redis.Pipeliner) {
 	// Its script finds out whether it arrived.
-	_ = pipe.Process(ctx, redis.NewStatusCmd(ctx, "set", &op.params[1], op.parcel, "px", parcelTTL))
+	_ = pipe.Process(ctx, parcelCmd{redis.NewStatusCmd(ctx, "set", &op.params[1], op.parcel, "px", parcelTTL)})
 }
+
+type parcelCmd struct{ *redis.StatusCmd }
+
+func (c parcelCmd) String() string { return c.Name() } // as sentOnce
 
 // plainGet stands for a GET where an Op has its script.
 var plainGet = &lua.Script{Name: "get", Class: lua.Grant, Shape: lua.Shape{Keys: 1}}
@@ -37,7 +41,8 @@ func NewFetch(key string) *Op { return NewOp(plainGet, key) }
 // fetchCmd is a GET that answers as a script of one operation does.
 type fetchCmd struct{ *redis.StringCmd }
 
-func (fetchCmd) NoRetry() bool { return true }
+func (fetchCmd) NoRetry() bool    { return true }
+func (c fetchCmd) String() string { return c.Name() }
 
 func (c fetchCmd) Result() ([]string, error) {
 	if c.Err() == redis.Nil { //nolint:errorlint // go-redis does not wrap it.

@@ -11,9 +11,9 @@ const leastWorthATrip = 10
 // operation. Sending the first of them alone would waste a round trip, and waiting
 // for all would leave Redis idle while Go works, and then Go idle.
 type crowd struct {
-	sent atomic.Int64 // operations on the wire
-	// woken is the answered operations whose callers have yet to run. A caller that
-	// gives up is taken off early, so it can be too low but never stays too high.
+	sent atomic.Int64 // with an operation on the wire
+	// woken have been answered, and have yet to run. One that gives up is taken
+	// off early, so for a while this can be too low.
 	woken atomic.Int64
 }
 
@@ -23,9 +23,19 @@ func (c *crowd) gathering(size int) bool {
 	return woken > 0 && size < max(leastWorthATrip, (size+woken+int(c.sent.Load()))/nearSenders)
 }
 
-// resumed notes that the caller of a departed operation has stopped waiting for it.
-func (n *node) resumed() {
-	if n.crowd.woken.Add(-1) == 0 {
+// callers counts those that b's end wakes. One with several operations may go on waiting for another batch.
+func (b *batch) callers() (count int64) {
+	for _, op := range b.ops {
+		if op.sole {
+			count++
+		}
+	}
+	return count
+}
+
+// resume notes that the caller of op, which has left, has stopped waiting for it.
+func (op *Op) resume() {
+	if n := op.lane.node; op.sole && n.crowd.woken.Add(-1) == 0 {
 		for i := range n.lanes {
 			n.lanes[i].dispatch()
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/observe"
 )
 
-// A scriptCall is one EVALSHA and the operations that it runs.
+// A scriptCall is one command and the operations that it runs.
 type scriptCall struct {
 	ops []*Op
 	cmd command
@@ -29,6 +29,9 @@ type command interface {
 type sentOnce struct{ *redis.StringSliceCmd }
 
 func (sentOnce) NoRetry() bool { return true }
+
+// String keeps users' keys and results out of the traces of hooks that print commands.
+func (c sentOnce) String() string { return c.Name() }
 
 // exchange makes b's round trip and gives each operation its reply or error.
 func (n *node) exchange(b *batch, class lua.Class, before *health) {
@@ -98,8 +101,7 @@ func splitIntoCalls(ops []*Op, perOp bool) []scriptCall {
 }
 
 // command builds the script call for ops, as lua/batch.lua reads it. Its arguments
-// are pointers, which need no allocation and keep users' keys and results out of
-// hooks' traces.
+// are pointers, which need no allocation, and show redisotel no key or result.
 func (r *Runner) command(ctx context.Context, ops []*Op) command {
 	script := ops[0].script
 	if script == plainGet {

@@ -142,16 +142,16 @@ func (l *lane) sendNext() bool {
 
 	var sent *batch
 	for _, b := range taken {
-		crowd, size := &l.node.crowd, int64(len(b.ops))
+		crowd, callers := &l.node.crowd, b.callers()
 		if err != nil {
 			fail(b.ops, err)
 		} else {
-			crowd.sent.Add(size)
+			crowd.sent.Add(callers)
 			l.node.exchange(b, l.class, seen)
-			crowd.sent.Add(-size)
+			crowd.sent.Add(-callers)
 			sent = b
 		}
-		crowd.woken.Add(size)
+		crowd.woken.Add(callers)
 		close(b.done)
 	}
 

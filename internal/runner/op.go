@@ -8,8 +8,8 @@ import (
 	"github.com/onceward/onceward/lua"
 )
 
-// An Op is one use of a script. It must be safe to send twice, and belongs to
-// one goroutine.
+// An Op is one use of a script, or a fetch. It must be safe to send twice, and
+// belongs to one goroutine.
 type Op struct {
 	script *lua.Script
 	params []string // keys, then arguments
@@ -20,6 +20,7 @@ type Op struct {
 	redirect   *node
 	asking     bool
 	withSource bool
+	sole       bool // its caller waits for no other, and so is part of the crowd
 	lane       *lane
 	batch      *batch
 
@@ -76,7 +77,7 @@ func (op *Op) await(ctx context.Context) bool {
 	}
 	select {
 	case <-op.batch.done:
-		op.lane.node.resumed()
+		op.resume()
 		op.unsettled = op.unsettled || op.unanswered
 		return true
 	case <-ctx.Done():
@@ -87,7 +88,7 @@ func (op *Op) await(ctx context.Context) bool {
 // abandon gives up on op. Its sender may still write to it, so it is never read again.
 func (op *Op) abandon() {
 	if op.batch != nil && !op.lane.withdraw(op) {
-		op.lane.node.resumed()
+		op.resume()
 		op.unsettled = true
 	}
 	op.batch = nil

@@ -1,4 +1,4 @@
-// Package runner carries every Redis call that Onceward makes.
+// Package runner carries every Redis call that Onceward makes, except subscriptions.
 //
 // It sends a lone call at once and gathers concurrent ones into batches, on one
 // server, behind Sentinel or on a Cluster. It owns the retries, returns when a
@@ -141,7 +141,7 @@ func (r *Runner) sendUntilAnswered(ctx context.Context, ops []*Op) error {
 // with an error and no batch.
 func (r *Runner) submit(ctx context.Context, ops []*Op) {
 	for _, op := range ops {
-		op.batch, op.err, op.unanswered = nil, nil, false
+		op.batch, op.err, op.unanswered, op.sole = nil, nil, false, len(ops) == 1
 		n, err := r.route(ctx, op)
 		if err != nil {
 			op.err = err
