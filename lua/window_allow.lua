@@ -6,12 +6,10 @@ local function op(key, attempt, limit, per, debounce)
   local time, outside, ttl = span(per)
   local count, shut = 0, false
   local lives = call('PTTL', key)
-  if lives > tonumber(ttl) then
-    -- Only marks make a key live longer, and they must go on doing so.
-    ttl = digits(lives)
-    if call('ZSCORE', key, attempt .. '+') then return '-0' end -- nobody is listening
-  end
+  -- Only marks make a key live longer, and they must go on doing so.
+  if lives > tonumber(ttl) then ttl = digits(lives) end
   if lives ~= -2 then
+    if call('ZSCORE', key, attempt .. '+') then return '-0' end -- nobody is listening
     call('ZREMRANGEBYSCORE', key, '0', outside)
     count = call('ZCOUNT', key, '0', '+inf')
     local refused = debounce == '1' and call('ZSCORE', key, REFUSED)

@@ -32,7 +32,7 @@ type exchange struct {
 	recorder recorder
 	answered bool         // the handler ran, and the recorder has its response
 	mark     atomic.Int32 // set from any of the handler's goroutines
-	refusal  atomic.Int64 // the status of a problem further in that is worth a retry
+	refused  atomic.Bool  // further in, with a problem that is worth a retry
 	issued   issuedTokens
 }
 
@@ -93,6 +93,8 @@ func (x *exchange) serve() *Problem {
 func (x *exchange) run(ctx context.Context) (*response, error) {
 	rec := &x.recorder
 	defer func() { rec.detached = true }()
+	x.mark.Store(unmarked) // a reconcile hook's were about an earlier run
+	x.refused.Store(false)
 	x.callNext(context.WithValue(ctx, exchangeKey{}, x), rec)
 
 	mark, silent := x.mark.Load(), rec.status == 0
@@ -105,7 +107,7 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	switch {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
 		return nil, errInDoubt
-	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refusal.Load() == int64(resp.status))):
+	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refused.Load())):
 		if silent || x.issued.takeBack(rec, x.id) {
 			return nil, onceward.NotDone(errReleased)
 		}

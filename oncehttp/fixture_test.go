@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
@@ -44,9 +45,10 @@ func overBothProtocols(t *testing.T, test func(t lab)) {
 // A site is a real server, and a count of how often its handler ran.
 type site struct {
 	*httptest.Server
-	t      lab
-	client *onceward.Client
-	runs   atomic.Int64
+	t       lab
+	client  *onceward.Client
+	runs    atomic.Int64
+	witness *fixture.Witness
 }
 
 type setup struct {
@@ -71,9 +73,10 @@ func (t lab) serve(with setup) *site {
 	if with.rdb == nil {
 		with.rdb = func(d *rig.Deployment) redis.UniversalClient { return d.Client(t.T) }
 	}
-	with.core.Prefix, with.core.Logger = d.Prefix, slog.New(slog.DiscardHandler)
+	witness := new(fixture.Witness)
+	with.core.Prefix, with.core.Logger = d.Prefix, slog.New(slog.NewTextHandler(witness, nil))
 	with.core.Wait = cmp.Or(with.core.Wait, rig.Patience)
-	s := &site{t: t, client: must(onceward.New(with.rdb(d), with.core))}
+	s := &site{t: t, witness: witness, client: must(onceward.New(with.rdb(d), with.core))}
 	t.Cleanup(func() { s.client.Close() })
 
 	if with.config.Scope == nil && !with.config.Unscoped {

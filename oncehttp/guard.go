@@ -26,11 +26,16 @@ type guard struct {
 
 func (g *guard) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		outer := exchangeFrom(r.Context())
+		if outer != nil && outer.isPart(w) {
+			r = r.WithContext(context.WithValue(r.Context(), partOf{outer}, true))
+			defer removeUploads(r, r.MultipartForm)
+		}
 		if isSafe(r.Method) {
 			next.ServeHTTP(w, r)
 			return
 		}
-		x := &exchange{guard: g, next: next, request: r, outer: exchangeFrom(r.Context())}
+		x := &exchange{guard: g, next: next, request: r, outer: outer}
 		x.recorder = recorder{client: w, limit: g.MaxResponseBytes}
 		problem := g.identify(x)
 		if x.request != r {

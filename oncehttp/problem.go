@@ -1,15 +1,9 @@
 package oncehttp
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"html"
-	"log/slog"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward"
@@ -138,50 +132,4 @@ func checkCaller(name string) *Problem {
 		return badInput(ProblemCallerUnknown, err)
 	}
 	return nil
-}
-
-// A ProblemWriter answers a request with a problem. Retry-After and Cache-Control are already set.
-type ProblemWriter func(w http.ResponseWriter, r *http.Request, p *Problem)
-
-func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Problem, log *slog.Logger) {
-	if (p.Type == ProblemInternal || p.Type == ProblemUnavailable) && !errors.Is(p.Err, context.Canceled) {
-		log.ErrorContext(r.Context(), "onceward: a request was refused because it could not be checked", "error", p.Err)
-	}
-	w.Header().Set("Cache-Control", "no-store")
-	if p.RetryAfter > 0 {
-		noteRefusal(r.Context(), p.Status) // or a guard further out would replay this passing refusal for a day
-		seconds := (p.RetryAfter + time.Second - 1) / time.Second
-		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
-	}
-	if write == nil {
-		write = WriteProblem
-	}
-	write(w, r, p)
-}
-
-// The page has no style or script, so it shows under any Content-Security-Policy.
-const problemPage = `<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>%[1]s</title>
-<h1>%[1]s</h1>
-<p>%[2]s</p>
-</html>
-`
-
-// WriteProblem is the default [ProblemWriter]. It sends application/problem+json, or a plain page to a browser
-// that submitted a form: a request that accepts text/html and has no key or token in its headers.
-func WriteProblem(w http.ResponseWriter, r *http.Request, p *Problem) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if r.Header[KeyHeader] == nil && r.Header[TokenHeader] == nil && strings.Contains(r.Header.Get("Accept"), "text/html") {
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.WriteHeader(p.Status)
-		_, _ = fmt.Fprintf(w, problemPage, html.EscapeString(p.Title), html.EscapeString(p.Detail))
-		return
-	}
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p)
 }

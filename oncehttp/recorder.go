@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 )
 
 // A recorder is the handler's ResponseWriter. It holds the response back until the outcome is stored, so that a
@@ -19,6 +20,8 @@ type recorder struct {
 	client http.ResponseWriter
 	header http.Header // the handler's own copy, which outer middleware cannot change as the response goes by
 	limit  int
+
+	headerIdentity atomic.Uintptr // read by the goroutines of a batch's parts
 
 	passing  bool // the client has the status and the body so far
 	detached bool // the handler has returned, and nothing more is recorded
@@ -32,6 +35,7 @@ func (rec *recorder) Header() http.Header {
 	}
 	if rec.header == nil {
 		rec.header = rec.client.Header().Clone()
+		rec.headerIdentity.Store(identityOf(rec.header))
 	}
 	return rec.header
 }

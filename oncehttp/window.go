@@ -1,9 +1,9 @@
 package oncehttp
 
 import (
-	"log/slog"
 	"net/http"
 
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/window"
 )
@@ -49,11 +49,7 @@ func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) ht
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if problem := admit(r); problem != nil {
-				log := slog.Default() // a Window need not have a Client
-				if x := exchangeFrom(r.Context()); x != nil {
-					log = x.guard.settings.Logger
-				}
-				config.WriteProblem.refuse(w, r, problem, log)
+				config.WriteProblem.refuse(w, r, problem, adapter.SettingsOf(attempts).Logger)
 				return
 			}
 			next.ServeHTTP(w, r)

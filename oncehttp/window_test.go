@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +30,9 @@ func TestAWindowRefusesEachSubjectsRepeat(t *testing.T) {
 		s.client.Close()
 		s.send(request{header: http.Header{"User": {"cy"}}}).wantProblem(503, oncehttp.ProblemUnavailable, "")
 		s.wantRuns(3)
+		if !strings.Contains(s.witness.Log(), "could not be checked") {
+			t.Errorf("the Client's log has %q", s.witness.Log())
+		}
 	})
 }
 

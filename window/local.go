@@ -21,7 +21,7 @@ func NewLocal(config Config) (*Window, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	return &Window{&local{
+	return &Window{counter: &local{
 		limit:    config.Limit,
 		per:      config.Per,
 		debounce: config.Debounce,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/keys"
@@ -44,7 +45,7 @@ func New(c *onceward.Client, config Config) (*Window, error) {
 	}
 	secret := bytes.Clone(config.Secret)
 	s.hashers.New = func() any { return &hasher{mac: hmac.New(sha256.New, secret)} }
-	return &Window{s}, nil
+	return &Window{tool: adapter.ToolOf(e), counter: s}, nil
 }
 
 // shared counts in Redis.

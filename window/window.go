@@ -9,6 +9,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 )
 
@@ -49,8 +50,13 @@ type Decision struct {
 	RetryAfter time.Duration // until one would be, if this one was refused
 }
 
+// tool keeps the embedded field unexported.
+type tool = adapter.Tool
+
 // A Window counts the attempts of any number of subjects.
 type Window struct {
+	tool
+
 	counter interface {
 		allow(ctx context.Context, subject string) (Decision, error)
 		reset(ctx context.Context, subject string) error

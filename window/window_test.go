@@ -171,6 +171,31 @@ func TestCopyThatLandsAfterTheWindowIsNotCounted(t *testing.T) {
 	})
 }
 
+func TestCopyThatLandsAfterAResetIsNotCounted(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		relay := d.Relay(t)
+		impatient := relay.Client(t, func(o *redis.UniversalOptions) { o.ReadTimeout = time.Second })
+		w := newWindow(t, impatient, d.Prefix, hourly(1))
+		reset := func() {
+			if err := w.Reset(t.Context(), "ann"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		allow(t, w, "ann")
+		reset()
+
+		trap := relay.HoldRequest(rig.Containing(d.Prefix))
+		for range 2 { // by a resend, and then behind the mark that it leaves
+			allow(t, w, "ann")
+		}
+		reset()
+		trap.Release(t)
+		if !allow(t, w, "ann").Allowed {
+			t.Fatal("the first send was counted after the window had been emptied")
+		}
+	})
+}
+
 func TestResentResetKeepsLaterAttempts(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)

@@ -23,14 +23,3 @@ func CheckOptions[Option ~func(*call.Options)](owner string, options []Option, r
 
 // ReconcileAfter is when a client should come back to an unknown outcome, so that the reconcile hook is asked.
 func ReconcileAfter(settings engine.Settings) time.Duration { return settings.SettleDelay }
-
-// A Tool is embedded in what is made from a Client, so that an adapter can read the Client's settings and users cannot.
-type Tool struct{ of *engine.Engine }
-
-// ToolOf returns the Tool for e.
-func ToolOf(e *engine.Engine) Tool { return Tool{e} }
-
-func (t Tool) settings() engine.Settings { return t.of.Settings }
-
-// SettingsOf returns the settings of the Client behind a value that embeds a Tool.
-func SettingsOf(tool interface{ settings() engine.Settings }) engine.Settings { return tool.settings() }

@@ -1,0 +1,151 @@
+package oncehttp_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/oncehttp"
+	"github.com/onceward/onceward/window"
+)
+
+func (t lab) otherGuard() middleware {
+	otherKey := func(*http.Request) string { return "the other guard's" }
+	return must(oncehttp.Idempotency(t.serve(setup{}).client, oncehttp.Config{Scope: otherKey}))
+}
+
+// dispatch serves one part of the batch r, as a handler does that calls its own router.
+func dispatch(part http.Handler, r *http.Request, method, key string) {
+	sub := httptest.NewRequestWithContext(r.Context(), method, "/part", nil)
+	if key != "" {
+		sub.Header.Set(oncehttp.KeyHeader, key)
+	}
+	part.ServeHTTP(httptest.NewRecorder(), sub)
+}
+
+func marking(mark func(context.Context)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		mark(r.Context())
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}
+
+func TestAPartThatDidNothingDoesNotReleaseItsBatch(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		for _, part := range []request{{method: "POST", key: "part-1"}, {method: "POST"}, {method: "GET"}} {
+			idle := t.otherGuard()(marking(oncehttp.MarkNotDone))
+			s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+				dispatch(idle, r, part.method, part.key)
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}})
+			first := s.send(pay).wantFresh(503)
+			s.send(pay).wantReplayOf(first)
+		}
+	})
+}
+
+func TestAPartInDoubtLeavesItsBatchInDoubt(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		guard := t.otherGuard()
+		s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+			dispatch(guard(marking(oncehttp.MarkUnknown)), r, "POST", "part-1")
+			dispatch(guard(marking(oncehttp.MarkDone)), r, "POST", "part-2")
+			w.WriteHeader(http.StatusCreated)
+		}})
+		s.send(pay).wantFresh(201)
+		s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "")
+	})
+}
+
+type wrappedWriter struct{ http.ResponseWriter }
+
+func TestMarkNotDoneReleasesEveryGuardOfItsRequest(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		s := t.serve(setup{handler: marking(oncehttp.MarkNotDone), inner: func(next http.Handler) http.Handler {
+			guarded := t.otherGuard()(next)
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { guarded.ServeHTTP(wrappedWriter{w}, r) })
+		}})
+		s.send(pay).wantFresh(503)
+		s.send(pay).wantFresh(503)
+		s.wantRuns(2)
+	})
+}
+
+func TestAReconcileHooksMarkSaysNothingOfTheRunAfterIt(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		s := t.serve(setup{
+			core:    onceward.Config{SettleDelay: time.Millisecond},
+			handler: doubtOnce(),
+			config: oncehttp.Config{Reconcile: func(r *http.Request, _ onceward.UnknownRun) (oncehttp.Response, error) {
+				oncehttp.MarkNotDone(r.Context())
+				return oncehttp.Response{}, onceward.NotDone(errors.New("no such charge"))
+			}},
+		})
+		var second reply
+		rig.Eventually(t, "the handler runs again", func() bool {
+			second = s.send(pay)
+			return second.StatusCode == http.StatusCreated
+		})
+		s.send(pay).wantReplayOf(second)
+		s.wantRuns(2)
+	})
+}
+
+func TestAFailingReconcileHookIsLogged(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		s := t.serve(setup{
+			core:    onceward.Config{SettleDelay: time.Millisecond},
+			handler: doubtOnce(),
+			config: oncehttp.Config{Reconcile: func(*http.Request, onceward.UnknownRun) (oncehttp.Response, error) {
+				return oncehttp.Response{}, errors.New("the ledger is away")
+			}},
+		})
+		rig.Eventually(t, "the hook's error is logged", func() bool {
+			s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "")
+			return strings.Contains(s.witness.Log(), "the ledger is away")
+		})
+	})
+}
+
+func TestABatchThatPassesOnAPartsRefusalIsNotRunAgain(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		closed := t.serve(setup{}).client
+		unavailable := must(oncehttp.Idempotency(closed, oncehttp.Config{Scope: user}))(http.NotFoundHandler())
+		closed.Close()
+		for _, serve := range []http.HandlerFunc{
+			func(w http.ResponseWriter, r *http.Request) {
+				dispatch(unavailable, r, "POST", "part-2")
+				w.WriteHeader(http.StatusServiceUnavailable)
+			},
+			func(w http.ResponseWriter, r *http.Request) {
+				w.WriteHeader(http.StatusServiceUnavailable) // the parts' answers follow in one stream
+				r.Header.Set(oncehttp.KeyHeader, "part-2")
+				unavailable.ServeHTTP(w, r)
+			},
+		} {
+			s := t.serve(setup{handler: serve})
+			first := s.send(pay).wantFresh(503)
+			s.send(pay).wantReplayOf(first)
+		}
+	})
+}
+
+func TestARefusalIsNotStoredWhateverStatusItIsWrittenWith(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		hourly := must(window.NewLocal(window.Config{Limit: 1, Per: time.Hour}))
+		must(hourly.Allow(t.Context(), "ann"))
+		s := t.serve(setup{inner: must(oncehttp.Window(hourly, oncehttp.WindowConfig{
+			Subject:      user,
+			WriteProblem: func(w http.ResponseWriter, _ *http.Request, _ *oncehttp.Problem) { w.WriteHeader(http.StatusSeeOther) },
+		}))})
+		s.send(pay).wantFresh(303)
+		must(0, hourly.Reset(t.Context(), "ann"))
+		s.send(pay).wantFresh(201)
+	})
+}
