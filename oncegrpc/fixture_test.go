@@ -48,6 +48,7 @@ type setup struct {
 	redis   *rig.Deployment       // a shared miniredis by default
 	rdb     redis.UniversalClient // a client of redis by default
 	handler handler               // by default, one that numbers its answers
+	twice   bool                  // the interceptor is chained to itself
 }
 
 func callerFromMetadata(ctx context.Context) (string, error) {
@@ -77,7 +78,11 @@ func serve(t *testing.T, with setup) *service {
 	must(t, err)
 
 	s := &service{client: client}
-	server := grpc.NewServer(grpc.UnaryInterceptor(interceptor), grpc.WaitForHandlers(true))
+	chain := []grpc.UnaryServerInterceptor{interceptor}
+	if with.twice {
+		chain = append(chain, interceptor)
+	}
+	server := grpc.NewServer(grpc.ChainUnaryInterceptor(chain...), grpc.WaitForHandlers(true))
 	server.RegisterService(describe(func(ctx context.Context, request *message) (*message, error) {
 		run := s.runs.Add(1)
 		if with.handler != nil {

@@ -143,11 +143,15 @@ func (s *server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	if err != nil {
 		return nil, err
 	}
+	key := KeyFor(caller, id)
+	if held, _ := KeyFrom(ctx); held == key { // chained twice, it would otherwise wait for itself
+		return handler(ctx, req)
+	}
 	content, err := fingerprint(request)
 	if err != nil {
 		return nil, s.explain(ctx, method, err)
 	}
-	return s.once(ctx, KeyFor(caller, id), method, &run{req: req, handler: handler},
+	return s.once(ctx, key, method, &run{req: req, handler: handler},
 		onceward.WithInput(info.FullMethod, content))
 }
 

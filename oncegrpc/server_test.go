@@ -244,3 +244,9 @@ func TestOptionsCannotReplaceTheFingerprint(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestInterceptorChainedTwiceRunsOnce(t *testing.T) {
+	s := serve(t, setup{twice: true})
+	s.pay(t.Context(), "k").want(t, "receipt 1", false)
+	s.pay(t.Context(), "k").want(t, "receipt 1", true)
+}
