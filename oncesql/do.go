@@ -122,7 +122,7 @@ func (j *job[T]) do(ctx context.Context) (zero T, _ error) {
 	}
 
 	for lost := 0; ; {
-		j.claimed, j.committing = false, false
+		j.claimed, j.committing = false, false // BEGIN can fail before the transaction does this
 		err := j.session.atomically(ctx, j.wait(), j.transaction)
 		switch {
 		case err == nil:

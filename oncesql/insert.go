@@ -37,7 +37,7 @@ func (t Table) InsertIfAbsent(ctx context.Context, s Session, row Row) (inserted
 }
 
 // InsertAllIfAbsent is [Table.InsertIfAbsent] for any number of rows, which must all have the same columns. It returns
-// how many were new. Of rows with equal keys the first is inserted. After an error none is.
+// how many were new. Of rows with identical keys the first is inserted. After an error none is.
 //
 // The rows go in by order of key, so that overlapping batches do not deadlock.
 func (t Table) InsertAllIfAbsent(ctx context.Context, s Session, rows []Row) (inserted int, err error) {

@@ -23,7 +23,10 @@ func (db *DB) prepare(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		db.prepared.Store(query, stmt)
+		if _, beaten := db.prepared.LoadOrStore(query, stmt); beaten {
+			_ = stmt.Close() //nolint:sqlclosecheck // Only a surplus one is closed here.
+			continue
+		}
 		// The pool outlives a DB, and so would its statements, on the server too.
 		runtime.AddCleanup(db, func(stmt *sql.Stmt) { go stmt.Close() }, stmt)
 	}

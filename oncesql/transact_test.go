@@ -81,6 +81,19 @@ func TestTransactRollsBackAfterAPanicOrACancellation(t *testing.T) {
 	})
 }
 
+func TestATriggersRefusalAtCommitIsNotInDoubt(t *testing.T) {
+	f := newFixture(t, sqlrig.New(t, sqlrig.Postgres), sql.LevelDefault)
+	f.exec(createSales,
+		"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE EXCEPTION 'unbalanced'; END$$",
+		"CREATE CONSTRAINT TRIGGER balance AFTER INSERT ON sales INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()")
+	err := f.db.Transact(f.Context(), func(ctx context.Context, tx *oncesql.Tx) error {
+		_, err := tx.ExecContext(ctx, "INSERT INTO sales VALUES (1)")
+		return err
+	})
+	equal(f, "it names the cause", strings.Contains(fmt.Sprint(err), "unbalanced"), true)
+	equal(f, "in doubt", errors.Is(err, oncesql.ErrCommitUnknown), false)
+}
+
 // notFoundError has the code that SQLite gives to a busy database.
 type notFoundError struct{}
 

@@ -13,7 +13,8 @@ import (
 )
 
 // Change looks at what was read and returns the columns to set, or nil to set none. Whatever else it writes through
-// tx stands or falls with them. It may be called again after a rollback, so it must have no other effect.
+// tx stands or falls with them; with none, the row's version is not checked. It may be called again after a rollback,
+// so it must have no other effect.
 type Change func(ctx context.Context, tx *Tx) (Row, error)
 
 // UpdateVersioned is the optimistic update. It reads the row without locking it, calls change, and writes only if the
