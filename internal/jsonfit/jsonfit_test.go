@@ -26,8 +26,12 @@ type (
 		Cents int
 	}
 	ownStamp stamped
+	colour   int
+	name     string
 )
 
+func (colour) MarshalText() ([]byte, error)      { return []byte("red"), nil }
+func (n name) MarshalText() ([]byte, error)      { return []byte(n), nil }
 func (w writeOnly) MarshalJSON() ([]byte, error) { return json.Marshal(w.cents) }
 func (s ownStamp) MarshalJSON() ([]byte, error)  { return json.Marshal([]any{s.Time, s.Cents}) }
 
@@ -43,7 +47,7 @@ func TestTypeAcceptsWhatComesBackWhole(t *testing.T) {
 	for _, value := range []any{
 		0, "", []byte{}, [2]float64{}, struct{}{}, tree{}, json.RawMessage{}, time.Time{}, ownStamp{},
 		big.Int{}, struct{ Total [1]big.Int }{}, map[string]*big.Int{}, map[string][]big.Int{},
-		map[int]string{}, map[netip.Addr]bool{}, map[string]time.Time{},
+		map[int]string{}, map[name]int{}, map[netip.Addr]bool{}, map[string]time.Time{},
 		struct{ base }{}, struct{ time.Time }{},
 		struct {
 			Body  string
@@ -60,7 +64,7 @@ func TestTypeNamesWhatWouldBeLost(t *testing.T) {
 		"unexported field":       {struct{ cents int }{}, []*struct{ cents int }{}, url.URL{}, struct{ *base }{}},
 		"interface":              {map[string]any{}, struct{ Err error }{}},
 		"no form":                {make(chan int), func() {}, complex(1, 1), map[float64]int{}, map[base]int{}},
-		"not unmarshal":          {writeOnly{}},
+		"not unmarshal":          {writeOnly{}, map[colour]int{}},
 		"leaves its other":       {stamped{}},
 		"second field":           {Ring{}},
 		"only through a pointer": {map[string]big.Int{}, map[string]struct{ Total [1]big.Int }{}, map[big.Word]map[int]big.Rat{}},

@@ -58,6 +58,11 @@ func (w *typeWalk) visit(t reflect.Type) error {
 		if key := reflect.Zero(t.Key()); key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !EncodesItself(t.Key()) {
 			return fmt.Errorf("JSON has no form for the keys of %v", t)
 		}
+		// JSON takes a string key as it is, whatever its methods.
+		if key := t.Key(); w.roundTrip && key.Kind() != reflect.String &&
+			key.Implements(reflect.TypeFor[encoding.TextMarshaler]()) && !implements[encoding.TextUnmarshaler](key) {
+			return fmt.Errorf("the keys of %v can marshal themselves but not unmarshal themselves", t)
+		}
 		return cmp.Or(checkUnaddressable(t.Elem()), w.visit(t.Elem()))
 	case reflect.Pointer, reflect.Slice, reflect.Array:
 		return w.visit(t.Elem())

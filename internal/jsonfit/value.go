@@ -7,8 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// ErrNotText is the error for a string that JSON would change.
-var ErrNotText = errors.New("it holds a string that is not UTF-8, which JSON would change; use []byte")
+var errNotText = errors.New("it holds a string that is not UTF-8, which JSON would change; use []byte")
 
 // Value returns an error if JSON would write less than all of value. It must
 // have been marshalled without error first, which rules out cycles.
@@ -30,7 +29,7 @@ func visitValue(v reflect.Value) error {
 	switch v.Kind() {
 	case reflect.String:
 		if !utf8.ValidString(v.String()) {
-			return ErrNotText
+			return errNotText
 		}
 	case reflect.Pointer:
 		if !v.IsNil() {
