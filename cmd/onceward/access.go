@@ -47,11 +47,15 @@ func (a *app) checkAccess(ctx context.Context, primary *redis.Client) finding {
 			Check: "acl", Level: levelWarning, Detail: "SCAN failed, so unknown runs and locks cannot be listed: " + errorLine(err), Fix: fix,
 		}
 	}
+	absent := a.prefix + trialScope + onceward.NewID()
+	if err := primary.Rename(ctx, absent, absent).Err(); redis.IsPermissionError(err) {
+		return finding{Check: "acl", Level: levelWarning, Detail: "RENAME is denied, so large results are sent twice", Fix: fix}
+	}
 	return finding{Check: "acl", Level: levelOK, Detail: "the user may do all that Onceward needs"}
 }
 
 // tryTools talks to primary alone, since each node of a Cluster has its own ACL.
-// Do is left out: it needs no other command, and a trial that was cut short
+// Do is left out: it works with the same commands, and a trial that was cut short
 // would leave an unknown run.
 func (a *app) tryTools(ctx context.Context, primary *redis.Client) error {
 	c, err := a.newClient(primary)

@@ -102,7 +102,7 @@ func TestDoctorTriesTheUsersACLOverTLS(t *testing.T) {
 			o.wantDiagnosis("unsafe acl", "warning replicas")
 		}
 	}
-	for _, denial := range []string{"resetchannels", "-scan"} {
+	for _, denial := range []string{"resetchannels", "-rename", "-scan"} {
 		grant(denial)
 		o.wantDiagnosis("warning acl", "warning replicas")
 	}
