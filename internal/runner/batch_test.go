@@ -88,7 +88,7 @@ func TestNoCallerWaitsForATimerWhileRedisAnswers(t *testing.T) {
 		var callers sync.WaitGroup
 		for i := range 40 {
 			callers.Go(func() {
-				for range 5 {
+				for range 1 + i { // so the last caller that a reply wakes often does not come back
 					ctx, hangUp := context.WithCancel(t.Context())
 					if i%2 == 0 {
 						go hangUp()
