@@ -3,20 +3,7 @@
 -- Replies "+" and the fence; or "-", the place, the ms after which it is worth
 -- looking again, and the waiter for whom the lock is being kept, if any.
 
-local FENCE_TTL, LONGEST_ALIVE = '86400000', 3000
-
--- A fence is the clock, or one more than the last, so that it goes on rising
--- through a flush as well as through a step of the clock.
-local time
-local function grant(counter)
-  time = time or digits(now())
-  local last = call('SET', counter, time, 'PX', FENCE_TTL, 'GET')
-  if not last or tonumber(last) < now() then return '+' .. time end
-
-  local fence = digits(last + 1)
-  call('SET', counter, fence, 'PX', FENCE_TTL)
-  return '+' .. fence
-end
+local LONGEST_ALIVE = 3000 -- ms
 
 local function serve(key, queue, counter, value, lease, waiter)
   call('SET', key, value, 'PX', lease)

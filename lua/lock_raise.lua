@@ -4,8 +4,6 @@
 local function op(key, counter, value, lease, fence)
   if call('GET', key) ~= value then return '-' end
   call('PEXPIRE', key, lease)
-  if tonumber(call('GET', counter) or 0) < tonumber(fence) then
-    call('SET', counter, fence, 'PX', '86400000')
-  end
+  if tonumber(call('GET', counter) or 0) < tonumber(fence) then record_fence(counter, fence) end
   return '+'
 end
