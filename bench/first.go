@@ -44,6 +44,11 @@ func firstRows() []row {
 			s := l.redis(rig.Cluster)
 			return []side{s.first(), setNX("SETNX on go-redis's ClusterClient", s.goRedis()).against(atLeast(0.7, 1.3, 2))}
 		}},
+		{name: "First, with a context that cannot end", callers: []int{1}, sides: func(l *lab) []side {
+			s := l.redis(rig.Single)
+			first := s.first().call
+			return []side{ours(func(_ context.Context, j job) error { return first(context.Background(), j) }), s.setNX()}
+		}},
 		{name: "First, 1 ms away", callers: allCallers, sides: func(l *lab) []side {
 			s := l.distantRedis()
 			return []side{s.first(), s.setNX(), s.setNXOnRueidis()}

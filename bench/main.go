@@ -47,7 +47,7 @@ func main() {
 }
 
 func parseFlags() *session {
-	s := &session{rows: regexp.MustCompile(""), rounds: 5}
+	s := &session{rows: regexp.MustCompile(""), rounds: 11}
 	flag.Func("rows", "measure only the rows whose names match this `regexp`", func(text string) (err error) {
 		s.rows, err = regexp.Compile(text)
 		return err
@@ -62,7 +62,7 @@ func parseFlags() *session {
 		}
 		return nil
 	})
-	flag.Func("rounds", "`number` of rounds a side (default 5)", func(text string) (err error) {
+	flag.Func("rounds", "`number` of rounds a side (default 11)", func(text string) (err error) {
 		s.rounds, err = parseCount(text)
 		return err
 	})
