@@ -1,10 +1,8 @@
 package onceward_test
 
 import (
-	"bytes"
 	"context"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,14 +40,9 @@ func (suite) ResultsOfEverySizeAreKeptForTheirRetention(t *testing.T, d *rig.Dep
 
 func (suite) LargeResultStaysOutOfLua(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
-	var inScripts, gets atomic.Int32
-	a.Relay.HoldRequest(func(command []byte) bool {
-		if rig.Named("get")(command) {
-			gets.Add(1)
-		} else if rig.Named("eval", "evalsha")(command) && bytes.Contains(command, []byte(largeResult)) {
-			inScripts.Add(1)
-		}
-		return false
+	gets := a.Relay.Count(rig.Named("get"))
+	inScripts := a.Relay.Count(func(command []byte) bool {
+		return rig.Named("eval", "evalsha")(command) && rig.Containing(largeResult)(command)
 	})
 	a.WantRun(order, largeResult)
 	a.WantReplay(order, largeResult)

@@ -3,7 +3,6 @@ package lock_test
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -113,13 +112,7 @@ func TestCallThatNeverReachedTheQueueLeavesNothingToUndo(t *testing.T) {
 	lockLater(t.Context(), l, "a")
 	awaitWaiters(t, l, "a", 1)
 
-	var releases atomic.Int32
-	relay.HoldRequest(func(command []byte) bool {
-		if rig.Containing(lua.LockRelease.SHA)(command) {
-			releases.Add(1)
-		}
-		return false
-	})
+	releases := relay.Count(rig.Containing(lua.LockRelease.SHA))
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := l.Lock(ended, "a"); !errors.Is(err, context.Canceled) {

@@ -79,13 +79,9 @@ func TestMarkNotDoneReleasesEveryGuardOfItsRequest(t *testing.T) {
 
 func TestAReconcileHooksMarkSaysNothingOfTheRunAfterIt(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
-		s := t.serve(setup{
-			core:    onceward.Config{SettleDelay: time.Millisecond},
-			handler: doubtOnce(),
-			config: oncehttp.Config{Reconcile: func(r *http.Request, _ onceward.UnknownRun) (oncehttp.Response, error) {
-				oncehttp.MarkNotDone(r.Context())
-				return oncehttp.Response{}, onceward.NotDone(errors.New("no such charge"))
-			}},
+		s := t.serveInDoubt(func(r *http.Request, _ onceward.UnknownRun) (oncehttp.Response, error) {
+			oncehttp.MarkNotDone(r.Context())
+			return oncehttp.Response{}, onceward.NotDone(errors.New("no such charge"))
 		})
 		var second reply
 		rig.Eventually(t, "the handler runs again", func() bool {
@@ -99,12 +95,8 @@ func TestAReconcileHooksMarkSaysNothingOfTheRunAfterIt(t *testing.T) {
 
 func TestAFailingReconcileHookIsLogged(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
-		s := t.serve(setup{
-			core:    onceward.Config{SettleDelay: time.Millisecond},
-			handler: doubtOnce(),
-			config: oncehttp.Config{Reconcile: func(*http.Request, onceward.UnknownRun) (oncehttp.Response, error) {
-				return oncehttp.Response{}, errors.New("the ledger is away")
-			}},
+		s := t.serveInDoubt(func(*http.Request, onceward.UnknownRun) (oncehttp.Response, error) {
+			return oncehttp.Response{}, errors.New("the ledger is away")
 		})
 		rig.Eventually(t, "the hook's error is logged", func() bool {
 			s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "")

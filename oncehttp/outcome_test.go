@@ -153,6 +153,11 @@ func doubtOnce() http.HandlerFunc {
 	}
 }
 
+// serveInDoubt serves doubtOnce, with a reconcile hook that is soon asked.
+func (t lab) serveInDoubt(hook func(*http.Request, onceward.UnknownRun) (oncehttp.Response, error)) *site {
+	return t.serve(setup{core: onceward.Config{SettleDelay: time.Millisecond}, handler: doubtOnce(), config: oncehttp.Config{Reconcile: hook}})
+}
+
 func TestAnUnknownOutcomeCanBeRerun(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
 		s := t.serve(setup{handler: doubtOnce(), config: oncehttp.Config{Options: []onceward.Option{onceward.WithRerun()}}})
@@ -168,18 +173,14 @@ func TestReconcileSettlesAnUnknownOutcome(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
 		for wantRuns, verdict := range map[int64]error{1: nil, 2: onceward.NotDone(errors.New("no such charge"))} {
 			var asked atomic.Int64
-			s := t.serve(setup{
-				core:    onceward.Config{SettleDelay: time.Millisecond},
-				handler: doubtOnce(),
-				config: oncehttp.Config{Reconcile: func(r *http.Request, run onceward.UnknownRun) (oncehttp.Response, error) {
-					if body := string(must(io.ReadAll(r.Body))); body != pay.body || run.Key != oncehttp.KeyFor("ann", pay.key) {
-						t.Errorf("the hook was asked about %q, %v", body, run.Key)
-					}
-					if asked.Add(1) == 1 {
-						return found, fmt.Errorf("the processor's secret: %w", onceward.ErrUnavailable)
-					}
-					return found, verdict
-				}},
+			s := t.serveInDoubt(func(r *http.Request, run onceward.UnknownRun) (oncehttp.Response, error) {
+				if body := string(must(io.ReadAll(r.Body))); body != pay.body || run.Key != oncehttp.KeyFor("ann", pay.key) {
+					t.Errorf("the hook was asked about %q, %v", body, run.Key)
+				}
+				if asked.Add(1) == 1 {
+					return found, fmt.Errorf("the processor's secret: %w", onceward.ErrUnavailable)
+				}
+				return found, verdict
 			})
 			rig.Eventually(t, "the hook to be asked", func() bool {
 				s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "").wantHeader("Retry-After", "1")

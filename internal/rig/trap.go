@@ -2,6 +2,7 @@ package rig
 
 import (
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -35,6 +36,19 @@ func (r *Relay) HoldReply(match Match) *Trap { return r.arm(holdReply, match) }
 // HoldRequest keeps the pipeline on the wire until Release, when it lands even
 // if its client has hung up. Make one call first, so that its script is loaded.
 func (r *Relay) HoldRequest(match Match) *Trap { return r.arm(holdRequest, match) }
+
+// Count returns a counter of the matching commands from now on. It misses those
+// of a pipeline that springs an older trap.
+func (r *Relay) Count(match Match) *atomic.Int32 {
+	count := new(atomic.Int32)
+	r.arm(holdRequest, func(command []byte) bool {
+		if match(command) {
+			count.Add(1)
+		}
+		return false
+	})
+	return count
+}
 
 func (r *Relay) arm(action action, match Match) *Trap {
 	trap := &Trap{
