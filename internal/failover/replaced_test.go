@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
@@ -32,12 +33,15 @@ func dialling(named *atomic.Pointer[rig.Server]) rig.Tweak {
 	}
 }
 
+// oneConnection keeps a client from finding the successor by the luck of two calls at once.
+func oneConnection(o *redis.UniversalOptions) { o.PoolSize, o.PipelinePoolSize = 1, -1 }
+
 func TestReplacedPrimaryGrantsNothingToAClientThatMissedTheNews(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Replicated)
 	var named atomic.Pointer[rig.Server]
 	named.Store(d.Servers[0])
-	in := newInstance(t, d, d.Client(t, dialling(&named)))
+	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
 	must(t, in.useGuard(t.Context(), "a"))
 
 	_, successor := splitBrain(t, d)
@@ -48,6 +52,50 @@ func TestReplacedPrimaryGrantsNothingToAClientThatMissedTheNews(t *testing.T) {
 			t.Fatal("the replaced primary granted a key")
 		}
 	}
+	rig.Eventually(t, "the successor grants", func() bool { return in.useGuard(t.Context(), "a") == nil })
+}
+
+// A managed service moves its address to the successor, and leaves the old connections open.
+// Behind Sentinel, one that was being dialled during the announcement stays open too.
+func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	rdb := d.Client(t, dialling(&named))
+	in := newInstance(t, d, rdb)
+	openConnections(t, rdb, 5)
+
+	key := newKey("a")
+	_, err := onceward.Do(t.Context(), in.Client, key, func(context.Context) (string, error) {
+		old, successor := splitBrain(t, d)
+		old.Follow(t, successor.Addr)
+		named.Store(successor)
+		return "receipt", nil
+	})
+	must(t, err)
+
+	other := newInstance(t, d, d.Client(t, dialling(&named)))
+	rig.Eventually(t, "the result is saved", func() bool {
+		status, _ := other.Status(t.Context(), key)
+		return status.State == onceward.Done
+	})
+	rig.Eventually(t, "the successor grants", func() bool { return in.useGuard(t.Context(), "a") == nil })
+}
+
+// openConnections leaves count idle connections in the pool that serves rdb's pipelines.
+func openConnections(t *testing.T, rdb redis.UniversalClient, count int) {
+	t.Helper()
+	var busy errgroup.Group
+	for range count {
+		busy.Go(func() error {
+			pipe := rdb.Pipeline()
+			pipe.Do(t.Context(), "wait", 2, 1000) // there is one replica, so it blocks
+			_, err := pipe.Exec(t.Context())
+			return err
+		})
+	}
+	must(t, busy.Wait())
 }
 
 // A pool can hold connections to both servers, and a Sentinel that is behind names the old one.

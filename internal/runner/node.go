@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -135,7 +136,20 @@ func (n *node) probe() (*health, error) {
 	l := newLook(ctx, pipe, time.Now(), true)
 	l.redialled = redial
 	_ = n.exec(pipe, &l.sent) // each command has its error
-	return n.learn(l)
+	h, err := n.learn(l)
+	if errors.Is(err, errReplaced) || (err == nil && h.isReplica) {
+		hangUp(ctx, client)
+	}
+	return h, err
+}
+
+// hangUp closes the next connection in client's pool, which is normally the one
+// just used. One that leads to a former primary is sent no write, so go-redis
+// would never hear READONLY on it, and would keep it for good.
+func hangUp(ctx context.Context, client server) {
+	pipe := client.Pipeline() // pipelines have a pool of their own
+	_ = pipe.Process(ctx, sentOnce{redis.NewStringSliceCmd(ctx, "eval", lua.HangUp, 0)})
+	_, _ = pipe.Exec(ctx) // failing is its purpose
 }
 
 // spareOptions are n's settings, for a client of the Runner's own.
