@@ -28,10 +28,14 @@ type instance struct {
 	locks  *lock.Locker
 }
 
-func newInstance(t *testing.T, d *rig.Deployment, rdb redis.UniversalClient) *instance {
+func newInstance(t *testing.T, d *rig.Deployment, rdb redis.UniversalClient, settings ...func(*onceward.Config)) *instance {
 	t.Helper()
 	const lease = rig.Patience // no lease ends because the machine is slow
-	c, err := onceward.New(rdb, onceward.Config{Prefix: d.Prefix, Lease: lease, Logger: slog.New(slog.DiscardHandler)})
+	config := onceward.Config{Prefix: d.Prefix, Lease: lease, Logger: slog.New(slog.DiscardHandler)}
+	for _, set := range settings {
+		set(&config)
+	}
+	c, err := onceward.New(rdb, config)
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })
 	in := &instance{Client: c}

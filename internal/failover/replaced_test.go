@@ -3,6 +3,7 @@ package failover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/token"
 )
 
 // splitBrain promotes the replica and leaves the old primary running, as one that was paused does.
@@ -118,6 +120,36 @@ func TestReplacedPrimaryGrantsNothingToAClientThatKnowsItsSuccessor(t *testing.T
 	named.Store(old)
 	if first, err := in.First(t.Context(), key, time.Hour); !errors.Is(err, onceward.ErrUnavailable) {
 		t.Errorf("First on the replaced primary = %v, %v; want ErrUnavailable", first, err)
+	}
+}
+
+func TestFormerPrimaryIsNotBelievedWhenItSaysNo(t *testing.T) {
+	t.Parallel()
+	for name, demoted := range map[string]bool{"still a primary": false, "a replica that is behind": true} {
+		for _, minReplicas := range []int{0, 1} {
+			t.Run(fmt.Sprint(name, "/MinReplicas=", minReplicas), func(t *testing.T) {
+				t.Parallel()
+				d := rig.Start(t, rig.Replicated)
+				var named atomic.Pointer[rig.Server]
+				named.Store(d.Servers[0])
+				in := newInstance(t, d, d.Client(t, dialling(&named)), func(c *onceward.Config) { c.MinReplicas = minReplicas })
+				in.useEveryTool(t, "a") // or a NOSCRIPT would warn it
+
+				old, successor := splitBrain(t, d)
+				if demoted {
+					link := rig.NewProxy(t, successor.Addr)
+					link.Hang()
+					old.Follow(t, link.Addr)
+				}
+				named.Store(successor)
+				owner := token.Owner{Subject: "a"}
+				issued, err := newInstance(t, d, d.Client(t, dialling(&named))).tokens.Issue(t.Context(), owner)
+				must(t, err)
+				if err := in.tokens.Consume(t.Context(), owner, issued); err != nil && !errors.Is(err, onceward.ErrUnavailable) {
+					t.Errorf("Consume of a token that the successor issued = %v", err)
+				}
+			})
+		}
 	}
 }
 

@@ -67,11 +67,7 @@ func (n *node) exchange(b *batch, class lua.Class, before *health) {
 	for _, call := range calls {
 		b.cutShortAt = max(b.cutShortAt, call.distribute())
 	}
-	if class != lua.Prompt {
-		n.confirm(b.ops, class, before, wait, look)
-	} else if look != nil {
-		_, _ = n.learn(look) // a failed look is repeated before the next batch
-	}
+	n.confirm(b.ops, class, before, wait, look)
 	r.notify(observe.Event{Kind: observe.BatchSent, Size: len(b.ops), Duration: b.took})
 }
 
@@ -155,52 +151,4 @@ func (c scriptCall) distribute() (reached int) {
 		}
 	}
 	return reached
-}
-
-// confirm fails the operations whose change a failover could still forget, or
-// that a server granted which turns out to be unsafe.
-func (n *node) confirm(ops []*Op, class lua.Class, before *health, wait *redis.IntCmd, look *look) {
-	err := n.unconfirmed(class, before, wait, look)
-	if err == nil {
-		return
-	}
-	for _, op := range ops {
-		if op.needsReplica() {
-			op.err, op.unanswered = err, true
-		}
-	}
-}
-
-func (n *node) unconfirmed(class lua.Class, before *health, wait *redis.IntCmd, look *look) error {
-	confirmed := 0
-	if wait != nil {
-		replicas, err := wait.Result()
-		if err != nil {
-			n.distrust()
-			return err
-		}
-		confirmed = int(replicas)
-	}
-
-	after, err := before, error(nil)
-	if look != nil {
-		after, err = n.learn(look)
-	} else if wait != nil && confirmed < before.needed {
-		after, err = n.probe()
-	}
-	if err == nil {
-		err = after.refusal(class)
-	}
-	switch {
-	case err != nil:
-		return err
-	case confirmed >= max(before.needed, after.needed):
-		// Both count: after may describe the server that has replaced this one.
-		return nil
-	case after.online < n.runner.config.MinReplicas:
-		return errTooFewReplicas
-	case wait != nil && after.online >= before.needed:
-		return errReplicaLate
-	}
-	return errReplicasChange
 }
