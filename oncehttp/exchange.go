@@ -32,7 +32,7 @@ type exchange struct {
 	recorder recorder
 	answered bool         // the handler ran, and the recorder has its response
 	mark     atomic.Int32 // set from any of the handler's goroutines
-	refused  atomic.Bool  // further in, with a problem that is worth a retry
+	refusal  atomic.Int64 // the status of a problem further in that is worth a retry
 	issued   issuedTokens
 }
 
@@ -94,7 +94,7 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	rec := &x.recorder
 	defer func() { rec.detached = true }()
 	x.mark.Store(unmarked) // a reconcile hook's were about an earlier run
-	x.refused.Store(false)
+	x.refusal.Store(0)
 	x.callNext(context.WithValue(ctx, exchangeKey{}, x), rec)
 
 	mark, silent := x.mark.Load(), rec.status == 0
@@ -107,7 +107,7 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	switch {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
 		return nil, errInDoubt
-	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refused.Load())):
+	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refusal.Load() == int64(resp.status))):
 		if silent || x.issued.takeBack(rec, x.id) {
 			return nil, onceward.NotDone(errReleased)
 		}

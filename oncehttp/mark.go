@@ -1,6 +1,7 @@
 package oncehttp
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"reflect"
@@ -36,15 +37,21 @@ func setMark(ctx context.Context, mark int32) {
 	}
 }
 
-// noteRefusal releases the key of an unmarked request that is about to be refused, on w, for a passing reason. It is
-// not so for a batch, whose other parts may have taken effect.
-func noteRefusal(ctx context.Context, w http.ResponseWriter) {
-	x := exchangeFrom(ctx)
-	if x == nil || x.isPart(w) {
-		return
+// refusedExchange returns the exchange whose own request is about to be refused on w, if there is one. A batch is not
+// refused with its part, since its other parts may have taken effect.
+func refusedExchange(ctx context.Context, w http.ResponseWriter) *exchange {
+	if x := exchangeFrom(ctx); x != nil && !x.isPart(w) {
+		return x
 	}
+	return nil
+}
+
+// noteRefusal follows the writing of a passing refusal. It releases the key of an unmarked request only if that ends
+// with the refusal's status, since a part whose writer shares its batch's headers cannot be told from the batch.
+func (x *exchange) noteRefusal(ctx context.Context, status int) {
+	status = cmp.Or(x.recorder.status, status) // a ProblemWriter may have chosen another
 	for ; x != nil && ctx.Value(partOf{x}) == nil; x = x.outer {
-		x.refused.Store(true)
+		x.refusal.Store(int64(status))
 	}
 }
 

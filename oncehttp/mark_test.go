@@ -105,7 +105,7 @@ func TestAFailingReconcileHookIsLogged(t *testing.T) {
 	})
 }
 
-func TestABatchThatPassesOnAPartsRefusalIsNotRunAgain(t *testing.T) {
+func TestABatchWithARefusedPartIsNotRunAgain(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
 		closed := t.serve(setup{}).client
 		unavailable := must(oncehttp.Idempotency(closed, oncehttp.Config{Scope: user}))(http.NotFoundHandler())
@@ -125,8 +125,22 @@ func TestABatchThatPassesOnAPartsRefusalIsNotRunAgain(t *testing.T) {
 			first := s.send(pay).wantFresh(503)
 			s.send(pay).wantReplayOf(first)
 		}
+
+		s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Set(oncehttp.KeyHeader, "part-2")
+			unavailable.ServeHTTP(headerSharingWriter{w}, r)
+			w.WriteHeader(http.StatusMultiStatus)
+		}})
+		first := s.send(pay).wantFresh(207)
+		s.send(pay).wantReplayOf(first)
 	})
 }
+
+// headerSharingWriter keeps a part's status and body from the client, but not its headers.
+type headerSharingWriter struct{ http.ResponseWriter }
+
+func (headerSharingWriter) WriteHeader(int)             {}
+func (headerSharingWriter) Write(p []byte) (int, error) { return len(p), nil }
 
 func TestARefusalIsNotStoredWhateverStatusItIsWrittenWith(t *testing.T) {
 	overBothProtocols(t, func(t lab) {

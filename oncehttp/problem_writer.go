@@ -26,7 +26,9 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
-		noteRefusal(r.Context(), w) // or a guard further out would replay this passing refusal for a day
+		if outer := refusedExchange(r.Context(), w); outer != nil {
+			defer outer.noteRefusal(r.Context(), p.Status) // or it would replay this passing refusal for a day
+		}
 		seconds := (p.RetryAfter + time.Second - 1) / time.Second
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
 	}
