@@ -32,8 +32,9 @@ type exchange struct {
 	recorder recorder
 	answered bool         // the handler ran, and the recorder has its response
 	mark     atomic.Int32 // set from any of the handler's goroutines
-	refusal  atomic.Int64 // the status of a problem further in that is worth a retry
 	issued   issuedTokens
+
+	undoneStatus atomic.Int64 // of an answer from further in that changed nothing
 }
 
 func (x *exchange) readBody() (problem *Problem) {
@@ -94,20 +95,23 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	rec := &x.recorder
 	defer func() { rec.detached = true }()
 	x.mark.Store(unmarked) // a reconcile hook's were about an earlier run
-	x.refusal.Store(0)
+	x.undoneStatus.Store(0)
 	x.callNext(context.WithValue(ctx, exchangeKey{}, x), rec)
 
-	mark, silent := x.mark.Load(), rec.status == 0
+	mark, silent := x.verdict(), rec.status == 0
 	if silent && (mark == markUnknown || (mark == unmarked && ctx.Err() != nil)) {
 		// A handler that gave up in silence must not be taken to have said 200.
 		return nil, errors.Join(onceward.ErrUnknownOutcome, context.Cause(ctx))
 	}
 	x.answered = true
 	resp := rec.complete()
+	if mark == markNotDone {
+		x.outer.noteUndone(ctx, resp.status)
+	}
 	switch {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
 		return nil, errInDoubt
-	case mark == markNotDone || (mark == unmarked && (x.guard.NotDone(resp.status) || x.refusal.Load() == int64(resp.status))):
+	case mark == markNotDone || (mark == unmarked && x.guard.NotDone(resp.status)):
 		if silent || x.issued.takeBack(rec, x.id) {
 			return nil, onceward.NotDone(errReleased)
 		}

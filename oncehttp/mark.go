@@ -28,12 +28,33 @@ func MarkNotDone(ctx context.Context) { setMark(ctx, markNotDone) }
 func MarkUnknown(ctx context.Context) { setMark(ctx, markUnknown) }
 
 func setMark(ctx context.Context, mark int32) {
+	stored := mark
 	for x := exchangeFrom(ctx); x != nil; x = x.outer {
 		// One part cannot say that a batch did nothing, nor settle another part's doubt.
 		if ctx.Value(partOf{x}) != nil && (mark == markNotDone || x.mark.Load() == markUnknown) {
 			return
 		}
-		x.mark.Store(mark)
+		x.mark.Store(stored)
+		if mark == markNotDone {
+			stored = unmarked // further out, it counts by way of noteUndone
+		}
+	}
+}
+
+// verdict is the mark that x's handler ended with. What was left undone further in counts only if x answers with the
+// same status, since a part whose writer shares its batch's headers cannot otherwise be told from the batch.
+func (x *exchange) verdict() int32 {
+	mark := x.mark.Load()
+	if mark == unmarked && x.undoneStatus.Load() == int64(cmp.Or(x.recorder.status, http.StatusOK)) {
+		return markNotDone
+	}
+	return mark
+}
+
+// noteUndone tells x, and the exchanges further out that serve the same request, of an answer that changed nothing.
+func (x *exchange) noteUndone(ctx context.Context, status int) {
+	for ; x != nil && ctx.Value(partOf{x}) == nil; x = x.outer {
+		x.undoneStatus.Store(int64(status))
 	}
 }
 
@@ -44,15 +65,6 @@ func refusedExchange(ctx context.Context, w http.ResponseWriter) *exchange {
 		return x
 	}
 	return nil
-}
-
-// noteRefusal follows the writing of a passing refusal. It releases the key of an unmarked request only if that ends
-// with the refusal's status, since a part whose writer shares its batch's headers cannot be told from the batch.
-func (x *exchange) noteRefusal(ctx context.Context, status int) {
-	status = cmp.Or(x.recorder.status, status) // a ProblemWriter may have chosen another
-	for ; x != nil && ctx.Value(partOf{x}) == nil; x = x.outer {
-		x.refusal.Store(int64(status))
-	}
 }
 
 // partOf is a context key, present in the requests that an exchange's handler dispatches as parts of its work.

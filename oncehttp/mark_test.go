@@ -47,6 +47,14 @@ func TestAPartThatDidNothingDoesNotReleaseItsBatch(t *testing.T) {
 			first := s.send(pay).wantFresh(503)
 			s.send(pay).wantReplayOf(first)
 		}
+
+		idle := t.otherGuard()(marking(oncehttp.MarkNotDone))
+		s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+			idle.ServeHTTP(headerSharingWriter{w}, r)
+			w.WriteHeader(http.StatusMultiStatus)
+		}})
+		first := s.send(pay).wantFresh(207)
+		s.send(pay).wantReplayOf(first)
 	})
 }
 

@@ -1,6 +1,7 @@
 package oncehttp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,7 +28,8 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
 		if outer := refusedExchange(r.Context(), w); outer != nil {
-			defer outer.noteRefusal(r.Context(), p.Status) // or it would replay this passing refusal for a day
+			// Or it would replay this passing refusal for a day. write may choose another status.
+			defer func() { outer.noteUndone(r.Context(), cmp.Or(outer.recorder.status, p.Status)) }()
 		}
 		seconds := (p.RetryAfter + time.Second - 1) / time.Second
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
