@@ -52,9 +52,6 @@ type Script struct {
 	SHA    string
 }
 
-// HangUp is a script of no operations, which has go-redis close the connection that carries it.
-var HangUp = read("hang_up")
-
 // load joins the prelude, the named libraries, the operation and the loop.
 func load(name string, class Class, shape Shape, libraries ...string) *Script {
 	source := read("prelude")

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/lock"
@@ -57,7 +59,9 @@ func TestServiceReturnsWithinTwoSecondsOfAPromotion(t *testing.T) {
 func TestFailoverKeepsWhatWasGrantedAndGivesBackWhatWasNot(t *testing.T) {
 	onEachFailover(t, func(t *testing.T, d *rig.Deployment) {
 		ctx := t.Context()
-		in, other := newInstance(t, d, d.Client(t)), newInstance(t, d, d.Client(t))
+		bySlotMap := func(o *redis.UniversalOptions) { o.IsClusterMode = true } // behind Sentinel, NewFailoverClusterClient
+		in, other := newInstance(t, d, d.Client(t)), newInstance(t, d, d.Client(t, bySlotMap))
+		other.useEveryTool(t, "before")
 		guarded, unconfirmed, running := newKey("a"), newKey("a"), newKey("a")
 		shard := d.Settle(t, "{a}")
 		_, err := in.First(ctx, guarded, time.Hour)

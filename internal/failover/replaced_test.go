@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
 )
 
@@ -61,28 +63,88 @@ func TestReplacedPrimaryGrantsNothingToAClientThatMissedTheNews(t *testing.T) {
 // Behind Sentinel, one that was being dialled during the announcement stays open too.
 func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
 	t.Parallel()
+	for name, demote := range map[string]func(t *testing.T, old, successor *rig.Server){
+		"a replica": func(t *testing.T, old, successor *rig.Server) { old.Follow(t, successor.Addr) },
+		"a replica that runs no script until it has synced": func(t *testing.T, old, successor *rig.Server) {
+			old.Do(t, "config", "set", "replica-serve-stale-data", "no")
+			followInVain(t, old, successor)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := rig.Start(t, rig.Replicated)
+			var named atomic.Pointer[rig.Server]
+			named.Store(d.Servers[0])
+			rdb := d.Client(t, dialling(&named))
+			in := newInstance(t, d, rdb)
+			openConnections(t, rdb, 5)
+
+			key := newKey("a")
+			_, err := onceward.Do(t.Context(), in.Client, key, func(context.Context) (string, error) {
+				old, successor := splitBrain(t, d)
+				demote(t, old, successor)
+				named.Store(successor)
+				return "receipt", nil
+			})
+			must(t, err)
+
+			other := newInstance(t, d, d.Client(t, dialling(&named)))
+			rig.Eventually(t, "the result is saved", func() bool {
+				status, _ := other.Status(t.Context(), key)
+				return status.State == onceward.Done
+			})
+			rig.Eventually(t, "the successor grants", func() bool { return in.useGuard(t.Context(), "a") == nil })
+		})
+	}
+}
+
+// After two failovers, say, the new primary does not name the first as its predecessor.
+func TestClientLeavesAReplacedPrimaryForAnUnrelatedOne(t *testing.T) {
+	t.Parallel()
 	d := rig.Start(t, rig.Replicated)
 	var named atomic.Pointer[rig.Server]
 	named.Store(d.Servers[0])
-	rdb := d.Client(t, dialling(&named))
-	in := newInstance(t, d, rdb)
-	openConnections(t, rdb, 5)
+	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
+	must(t, in.useGuard(t.Context(), "a"))
 
-	key := newKey("a")
-	_, err := onceward.Do(t.Context(), in.Client, key, func(context.Context) (string, error) {
-		old, successor := splitBrain(t, d)
-		old.Follow(t, successor.Addr)
-		named.Store(successor)
-		return "receipt", nil
-	})
-	must(t, err)
+	splitBrain(t, d)
+	unrelated := rig.Start(t, rig.Single).Servers[0]
+	named.Store(unrelated)
+	rig.Eventually(t, "a key is granted", func() bool { return in.useGuard(t.Context(), "a") == nil })
+	if unrelated.Client.DBSize(t.Context()).Val() == 0 {
+		t.Error("the replaced primary granted a key")
+	}
+}
 
-	other := newInstance(t, d, d.Client(t, dialling(&named)))
-	rig.Eventually(t, "the result is saved", func() bool {
-		status, _ := other.Status(t.Context(), key)
-		return status.State == onceward.Done
-	})
-	rig.Eventually(t, "the successor grants", func() bool { return in.useGuard(t.Context(), "a") == nil })
+func TestClientOfAFormerPrimaryDoesNotDialWithEveryTry(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[1])
+	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
+	connections := func() int {
+		count, err := strconv.Atoi(d.Servers[1].Info("total_connections_received"))
+		must(t, err)
+		return count
+	}
+
+	before, began := connections(), time.Now()
+	for range 500 {
+		if err := in.Check(t.Context()); !errors.Is(err, onceward.ErrUnavailable) {
+			t.Fatalf("Check of a replica = %v", err)
+		}
+	}
+	if dials, allowed := connections()-before, 2+int(10*time.Since(began).Seconds()); dials > allowed {
+		t.Errorf("%d connections in %v; want ten a second at most", dials, time.Since(began))
+	}
+}
+
+// followInVain makes old a replica that never hears from its primary.
+func followInVain(t *testing.T, old, successor *rig.Server) {
+	t.Helper()
+	link := rig.NewProxy(t, successor.Addr)
+	link.Hang()
+	old.Follow(t, link.Addr)
 }
 
 // openConnections leaves count idle connections in the pool that serves rdb's pipelines.
@@ -137,9 +199,7 @@ func TestFormerPrimaryIsNotBelievedWhenItSaysNo(t *testing.T) {
 
 				old, successor := splitBrain(t, d)
 				if demoted {
-					link := rig.NewProxy(t, successor.Addr)
-					link.Hang()
-					old.Follow(t, link.Addr)
+					followInVain(t, old, successor)
 				}
 				named.Store(successor)
 				owner := token.Owner{Subject: "a"}
@@ -150,6 +210,27 @@ func TestFormerPrimaryIsNotBelievedWhenItSaysNo(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestLostLockIsReportedThoughAFormerPrimaryAnsweredFirst(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	in := newInstance(t, d, d.Client(t, dialling(&named)))
+	in.useEveryTool(t, "a")
+	held, err := in.locks.Lock(t.Context(), "lost")
+	must(t, err)
+
+	old, successor := splitBrain(t, d)
+	old.Do(t, "flushall")
+	successor.Do(t, "flushall")
+	followInVain(t, old, successor)
+	named.Store(successor)
+	time.Sleep(1100 * time.Millisecond) // so that INFO rides along with the release
+	if err := held.Unlock(t.Context()); !errors.Is(err, lock.ErrLost) {
+		t.Errorf("Unlock = %v; want ErrLost", err)
 	}
 }
 

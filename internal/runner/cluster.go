@@ -38,6 +38,8 @@ type cluster struct {
 	mapped  atomic.Bool // client has a slot map, so MasterForKey does no I/O
 	mapping singleflight.Group
 
+	redirected atomic.Bool // a server has sent a MOVED or an ASK
+
 	mu      sync.Mutex
 	targets map[string]*node // of redirects, by address; their clients are ours
 }
@@ -53,7 +55,7 @@ func (c *cluster) nodeForKey(ctx context.Context, key string) (*node, error) {
 		return nil, err
 	}
 	n := c.nodeOf(client)
-	if n.silent() {
+	if n.silent() && c.serversKnowSlots() {
 		return c.detour(ctx, n), nil
 	}
 	return n, nil
@@ -114,6 +116,7 @@ func (c *cluster) follow(op *Op) bool {
 	} else {
 		return false
 	}
+	c.redirected.Store(true)
 	op.redirect, op.asking = c.target(addr, op.lane.node), !moved
 	return true
 }

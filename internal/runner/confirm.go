@@ -16,11 +16,15 @@ func (n *node) confirm(ops []*Op, class lua.Class, before *health, wait *redis.I
 	if err == nil {
 		return
 	}
-	outdated := mayBeOutdated(err)
+	outdated := fromFormerPrimary(err) || errors.Is(err, errReplicasChange) || errors.Is(err, errTooFewReplicas)
 	for _, op := range ops {
 		if op.needsReplica() || (outdated && op.err == nil) {
-			op.err, op.unanswered = err, true
+			// Even a refused grant can leave something behind, such as a place in a queue.
+			op.err, op.unanswered = err, class == lua.Grant || op.changed()
 		}
+	}
+	if fromFormerPrimary(err) {
+		n.hangUp()
 	}
 }
 
@@ -56,10 +60,4 @@ func (n *node) unconfirmed(class lua.Class, before *health, wait *redis.IntCmd, 
 		return errReplicaLate
 	}
 	return errReplicasChange
-}
-
-// mayBeOutdated reports whether err came of a server that is a replica, or whose replica may have been promoted.
-func mayBeOutdated(err error) bool {
-	return errors.Is(err, errNotPrimary) || errors.Is(err, errReplaced) || redis.HasErrorPrefix(err, "WAIT cannot") ||
-		errors.Is(err, errReplicasChange) || errors.Is(err, errTooFewReplicas)
 }

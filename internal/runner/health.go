@@ -21,6 +21,9 @@ const aloneAfter = 3 * time.Second
 // Sentinel tells it. It is refused for this long after its successor was seen.
 const replacedFor = time.Minute
 
+// A connection to a former primary can lie unused in the pool, for 30 minutes by default.
+const strayFor = time.Hour
+
 // health is what one look showed of a server. It does not change.
 type health struct {
 	seen, memorySeen time.Time
@@ -34,6 +37,7 @@ type health struct {
 	needed      int       // replicas that must confirm a change
 	bereaved    time.Time // when its last replica was found gone
 	redialled   time.Time // when it was last looked at over a new connection
+	tookOver    time.Time // when it was found in the place of a server that had replicas
 
 	unsafe error
 	tooFew bool // replicas, for MinReplicas
@@ -62,8 +66,9 @@ func (h *health) redialDue() bool {
 		time.Since(h.bereaved) > aloneAfter && time.Since(h.redialled) > lookEvery
 }
 
-// next returns the health that l shows, given that h came before.
-func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
+// next returns the health that l shows, given that h came before. expected
+// tells whether to trust a new primary that has replaced the one with that id.
+func (h *health) next(l *look, config Config, expected func(id string) bool) (*health, error) {
 	replication, err := readInfo(l.replication)
 	if err != nil {
 		return nil, err
@@ -78,7 +83,11 @@ func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
 		hadReplicas: replication.Field("repl_backlog_active") == "1",
 		online:      replication.OnlineReplicas(),
 		redialled:   h.redialled,
+		tookOver:    h.tookOver,
 		unsafe:      h.unsafe,
+	}
+	if next.id != h.id && h.hadReplicas {
+		next.tookOver = l.sent
 	}
 	if l.redialled {
 		next.redialled = l.sent
@@ -93,9 +102,8 @@ func (h *health) next(l *look, config Config, onCluster bool) (*health, error) {
 		next.bereaved = h.bereaved
 	case next.id == h.id:
 		next.bereaved = time.Now() // l may have been sent long ago, to a server that was paused
-	case next.hadReplicas && next.succeeds != h.id && !onCluster:
-		// A stranger that has lost its replicas may be one that a Sentinel still
-		// names by mistake. A Cluster's nodes learn of their own replacement.
+	case next.hadReplicas && next.succeeds != h.id && !expected(next.succeeds):
+		// A stranger that has lost its replicas may be one that a Sentinel still names by mistake.
 		next.bereaved = time.Now()
 	}
 	next.needed, next.tooFew = config.MinReplicas, next.online < config.MinReplicas

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +39,7 @@ type node struct {
 	trusted atomic.Bool // false until the first look, and after any sign of a failover
 
 	unansweredSince atomic.Pointer[time.Time] // nil when the latest send has been answered
+	hungUp          atomic.Pointer[time.Time]
 
 	mu        sync.Mutex // serialises learn
 	announced observe.EventKind
@@ -116,7 +116,7 @@ func newLook(ctx context.Context, pipe redis.Pipeliner, now time.Time, withMemor
 func (n *node) lookIfDue(ctx context.Context, pipe redis.Pipeliner, h *health, now time.Time) *look {
 	memoryDue := now.Sub(h.memorySeen) > lookEvery
 	// With no WAIT, only a look shows that a connection leads to a replaced primary.
-	afterFailover := h.needed == 0 && h.hadReplicas
+	afterFailover := h.needed == 0 && (h.hadReplicas || now.Sub(h.tookOver) < strayFor)
 	if memoryDue || afterFailover || (h.replicates && h.online < max(h.needed, 1) && now.Sub(h.seen) > lookEveryWhenAlone) {
 		return newLook(ctx, pipe, now, memoryDue)
 	}
@@ -125,10 +125,13 @@ func (n *node) lookIfDue(ctx context.Context, pipe redis.Pipeliner, h *health, n
 
 // probe looks at the server in a round trip of its own.
 func (n *node) probe() (*health, error) {
-	ctx := n.runner.life
-	client, redial := n.client, n.health.Load().redialDue()
+	ctx, before := n.runner.life, n.health.Load()
+	client, redial := n.client, before.redialDue()
 	if redial {
-		// Its dialler asks Sentinel, which also moves n.client's connections to a new primary.
+		if err := n.runner.cluster.stillMaps(n); err != nil {
+			return nil, err
+		}
+		// Its dialler asks Sentinel or DNS.
 		client = redis.NewClient(n.spareOptions())
 		defer client.Close()
 	}
@@ -137,19 +140,10 @@ func (n *node) probe() (*health, error) {
 	l.redialled = redial
 	_ = n.exec(pipe, &l.sent) // each command has its error
 	h, err := n.learn(l)
-	if errors.Is(err, errReplaced) || (err == nil && h.isReplica) {
-		hangUp(ctx, client)
+	if fromFormerPrimary(err) || (err == nil && (h.isReplica || (redial && h.id != before.id))) {
+		n.hangUp()
 	}
 	return h, err
-}
-
-// hangUp closes the next connection in client's pool, which is normally the one
-// just used. One that leads to a former primary is sent no write, so go-redis
-// would never hear READONLY on it, and would keep it for good.
-func hangUp(ctx context.Context, client server) {
-	pipe := client.Pipeline() // pipelines have a pool of their own
-	_ = pipe.Process(ctx, sentOnce{redis.NewStringSliceCmd(ctx, "eval", lua.HangUp, 0)})
-	_, _ = pipe.Exec(ctx) // failing is its purpose
 }
 
 // spareOptions are n's settings, for a client of the Runner's own.
@@ -165,7 +159,7 @@ func (n *node) learn(l *look) (*health, error) {
 	defer n.mu.Unlock()
 
 	old := n.health.Load()
-	h, err := old.next(l, n.runner.config, n.runner.cluster != nil)
+	h, err := old.next(l, n.runner.config, n.runner.cluster.expects)
 	if err != nil {
 		n.distrust()
 		return nil, err

@@ -67,8 +67,10 @@ func (op *Op) size() (bytes int) {
 
 // needsReplica reports whether op made a change that a failover must not forget.
 func (op *Op) needsReplica() bool {
-	return op.err == nil && op.script.Class != lua.Prompt && strings.HasPrefix(op.reply, "+")
+	return op.err == nil && op.script.Class != lua.Prompt && op.changed()
 }
+
+func (op *Op) changed() bool { return strings.HasPrefix(op.reply, "+") }
 
 // await waits for the end of op's batch, and reports false if ctx ends first.
 func (op *Op) await(ctx context.Context) bool {

@@ -84,15 +84,19 @@ func (r *Runner) remedy(op *Op) (patience time.Duration, immediate bool) {
 
 	op.redirect, op.asking = nil, false
 	switch {
-	case errors.Is(err, errReplicasChange) || redis.IsTryAgainError(err) || strings.Contains(err.Error(), "non local key"):
+	case redis.IsTryAgainError(err) || strings.Contains(err.Error(), "non local key"):
 		return busyPatience, false
+	case errors.Is(err, errReplicasChange):
+		patience = busyPatience
 	case !isOutage(err) || (r.cluster == nil && errors.Is(err, redis.ErrClosed)):
 		return 0, false
+	default:
+		patience = awayPatience
 	}
 	if r.cluster != nil {
 		r.cluster.reload(op)
 	}
-	return awayPatience, false
+	return patience, false
 }
 
 // isOutage reports whether err may end by itself, or with a failover.
