@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 func quiet(prefix string) onceward.Config {
-	return onceward.Config{Prefix: prefix, Logger: slog.New(slog.DiscardHandler)}
+	return onceward.Config{Prefix: prefix, ReplicaWait: rig.Patience, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func newClient(t *testing.T, rdb redis.UniversalClient, prefix string) *onceward.Client {
@@ -48,9 +48,10 @@ func newLocker(t *testing.T, d *rig.Deployment, config lock.Config) *lock.Locker
 func relayedLocker(t *testing.T, d *rig.Deployment, config lock.Config, name string) (*lock.Locker, *rig.Relay) {
 	t.Helper()
 	relay := d.Relay(t)
-	l := lockerOn(t, newClient(t, relay.Client(t), d.Prefix), config)
-	unlock(t, mustLock(t, l, name))
-	return l, relay
+	c, patient := newClient(t, relay.Client(t), d.Prefix), config
+	patient.Lease = longLease.Lease
+	unlock(t, mustLock(t, lockerOn(t, c, patient), name))
+	return lockerOn(t, c, config), relay
 }
 
 func mustLock(t *testing.T, l *lock.Locker, names ...string) *lock.Held {

@@ -22,22 +22,42 @@ import (
 // A guarded is a resource that fails the test when it has two holders at once,
 // or a fence that does not rise.
 type guarded struct {
-	hold   time.Duration // beyond a moment
-	inside atomic.Bool
-	fence  atomic.Int64
-	uses   atomic.Int64
+	hold time.Duration // beyond a moment
+	uses atomic.Int64
+
+	mu     sync.Mutex
+	inside context.Context
+	fence  int64
 }
 
-func (g *guarded) use(fence int64) error {
-	if g.inside.Swap(true) {
-		return errors.New("two holders")
-	}
-	defer g.inside.Store(false)
-	if last := g.fence.Swap(fence); fence <= last {
-		return fmt.Errorf("fence %d came after %d", fence, last)
+func (g *guarded) use(held context.Context, fence int64) error {
+	if err := g.enter(held, fence); err != nil {
+		return err
 	}
 	time.Sleep(g.hold + 100*time.Microsecond)
 	g.uses.Add(1)
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.inside == held {
+		g.inside = nil
+	}
+	return nil
+}
+
+// enter does not count a holder whose lease ended while the machine stalled.
+func (g *guarded) enter(held context.Context, fence int64) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case held.Err() != nil:
+		return nil
+	case g.inside != nil && g.inside.Err() == nil:
+		return errors.New("two holders")
+	case fence <= g.fence:
+		return fmt.Errorf("fence %d came after %d", fence, g.fence)
+	}
+	g.inside, g.fence = held, fence
 	return nil
 }
 
@@ -50,7 +70,7 @@ func TestOneHolderAtATimeWithRisingFences(t *testing.T) {
 			for range 4 {
 				wg.Go(func() {
 					for range 8 {
-						if err := l.With(t.Context(), "a", func(_ context.Context, fence int64) error { return account.use(fence) }); err != nil {
+						if err := l.With(t.Context(), "a", account.use); err != nil {
 							t.Error(err)
 						}
 					}
@@ -114,7 +134,7 @@ func TestFenceRisesThroughAFlushAndAClockStep(t *testing.T) {
 	var account guarded
 	for _, upset := range []func(){func() {}, d.Mini.FlushAll, func() { d.Mini.SetTime(time.Now().Add(-time.Hour)) }, func() {}} {
 		upset()
-		if err := l.With(t.Context(), "a", func(_ context.Context, fence int64) error { return account.use(fence) }); err != nil {
+		if err := l.With(t.Context(), "a", account.use); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -105,7 +105,7 @@ func TestQuorumHasOneHolderWhileAChangingTwoAreDown(t *testing.T) {
 		wg.Go(func() {
 			for ctx.Err() == nil {
 				_ = l.With(ctx, "a", func(held context.Context, fence int64) error {
-					if err := account.use(fence); err != nil && held.Err() == nil {
+					if err := account.use(held, fence); err != nil {
 						t.Error(err)
 					}
 					return nil

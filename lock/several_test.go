@@ -25,8 +25,8 @@ func TestTransfersInAnyOrderDoNotDeadlock(t *testing.T) {
 				for range 8 {
 					order := random.Perm(3)
 					from, to := "abc"[order[0]:][:1], "abc"[order[1]:][:1]
-					err := l.WithAll(ctx, []string{from, to, from}, func(_ context.Context, fence int64) error {
-						return errors.Join(accounts[from].use(fence), accounts[to].use(fence))
+					err := l.WithAll(ctx, []string{from, to, from}, func(held context.Context, fence int64) error {
+						return errors.Join(accounts[from].use(held, fence), accounts[to].use(held, fence))
 					})
 					if err != nil {
 						t.Error(err)

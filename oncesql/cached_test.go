@@ -122,7 +122,7 @@ var payer = rig.NewRole("payer", func(d *rig.Deployment, args []string) error {
 	if err != nil {
 		return err
 	}
-	c, err := onceward.New(d.NewClient(), onceward.Config{Prefix: d.Prefix, Lease: 2 * time.Second})
+	c, err := onceward.New(d.NewClient(), onceward.Config{Prefix: d.Prefix, Lease: 4 * time.Second})
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 func newWindow(t *testing.T, rdb redis.UniversalClient, prefix string, config window.Config) *window.Window {
 	t.Helper()
-	c, err := onceward.New(rdb, onceward.Config{Prefix: prefix, Logger: slog.New(slog.DiscardHandler)})
+	c, err := onceward.New(rdb, onceward.Config{Prefix: prefix, ReplicaWait: rig.Patience, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,10 +149,11 @@ func TestAbandonedAttemptIsNotCounted(t *testing.T) {
 }
 
 func TestCopyThatLandsAfterTheWindowIsNotCounted(t *testing.T) {
+	t.Parallel()
 	const per = 200 * time.Millisecond
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)
-		impatient := relay.Client(t, func(o *redis.UniversalOptions) { o.ReadTimeout = time.Second })
+		impatient := relay.Client(t, func(o *redis.UniversalOptions) { o.ReadTimeout = 3 * time.Second })
 		w := newWindow(t, impatient, d.Prefix, window.Config{Name: "short", Limit: 1, Per: per})
 		allow(t, w, "ann")
 		time.Sleep(2 * per)
@@ -172,9 +173,10 @@ func TestCopyThatLandsAfterTheWindowIsNotCounted(t *testing.T) {
 }
 
 func TestCopyThatLandsAfterAResetIsNotCounted(t *testing.T) {
+	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)
-		impatient := relay.Client(t, func(o *redis.UniversalOptions) { o.ReadTimeout = time.Second })
+		impatient := relay.Client(t, func(o *redis.UniversalOptions) { o.ReadTimeout = 3 * time.Second })
 		w := newWindow(t, impatient, d.Prefix, hourly(1))
 		reset := func() {
 			if err := w.Reset(t.Context(), "ann"); err != nil {

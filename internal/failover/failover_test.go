@@ -26,11 +26,17 @@ func onEachFailover(t *testing.T, test func(t *testing.T, d *rig.Deployment)) {
 	}
 }
 
+// bySlotMap makes a client of Sentinel with NewFailoverClusterClient.
+func bySlotMap(o *redis.UniversalOptions) { o.IsClusterMode = true }
+
 // A killed primary refuses connections; a frozen one, like a lost machine, says nothing at all.
 func TestServiceReturnsWithinTwoSecondsOfAPromotion(t *testing.T) {
 	onEachFailover(t, func(t *testing.T, d *rig.Deployment) {
-		in := newInstance(t, d, d.Client(t))
-		probe := rig.StartProbe(t, func(ctx context.Context) error { return in.useGuard(ctx, "a") })
+		var probes []*rig.Probe
+		for _, rdb := range []redis.UniversalClient{d.Client(t), d.Client(t, bySlotMap)} {
+			in := newInstance(t, d, rdb, func(c *onceward.Config) { c.ReplicaWait = 0 })
+			probes = append(probes, rig.StartProbe(t, func(ctx context.Context) error { return in.useGuard(ctx, "a") }))
+		}
 		for _, fault := range []struct {
 			name   string
 			strike func(*rig.Server)
@@ -47,7 +53,9 @@ func TestServiceReturnsWithinTwoSecondsOfAPromotion(t *testing.T) {
 				shard := d.Settle(t, "{a}")
 				fault.strike(shard.Primary)
 				successor, promoted := d.FailOver(t, shard)
-				probe.AwaitSuccess(t)
+				for _, probe := range probes {
+					probe.AwaitSuccess(t)
+				}
 				took = append(took, time.Since(promoted))
 				d.Rejoin(t, shard.Primary, successor)
 			}
@@ -59,7 +67,6 @@ func TestServiceReturnsWithinTwoSecondsOfAPromotion(t *testing.T) {
 func TestFailoverKeepsWhatWasGrantedAndGivesBackWhatWasNot(t *testing.T) {
 	onEachFailover(t, func(t *testing.T, d *rig.Deployment) {
 		ctx := t.Context()
-		bySlotMap := func(o *redis.UniversalOptions) { o.IsClusterMode = true } // behind Sentinel, NewFailoverClusterClient
 		in, other := newInstance(t, d, d.Client(t)), newInstance(t, d, d.Client(t, bySlotMap))
 		other.useEveryTool(t, "before")
 		guarded, unconfirmed, running := newKey("a"), newKey("a"), newKey("a")

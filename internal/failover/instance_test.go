@@ -31,7 +31,7 @@ type instance struct {
 func newInstance(t *testing.T, d *rig.Deployment, rdb redis.UniversalClient, settings ...func(*onceward.Config)) *instance {
 	t.Helper()
 	const lease = rig.Patience // no lease ends because the machine is slow
-	config := onceward.Config{Prefix: d.Prefix, Lease: lease, Logger: slog.New(slog.DiscardHandler)}
+	config := onceward.Config{Prefix: d.Prefix, Lease: lease, ReplicaWait: rig.Patience, Logger: slog.New(slog.DiscardHandler)}
 	for _, set := range settings {
 		set(&config)
 	}

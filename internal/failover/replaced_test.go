@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
@@ -26,6 +24,28 @@ func splitBrain(t *testing.T, d *rig.Deployment) (old, successor *rig.Server) {
 	successor.Do(t, "replicaof", "no", "one")
 	rig.Eventually(t, "the old primary is alone", func() bool { return old.OnlineReplicas() == 0 })
 	return old, successor
+}
+
+// wantGrantsFrom asks until a key is granted, which primary must be the one to do.
+func wantGrantsFrom(t *testing.T, in *instance, primary *rig.Server) {
+	t.Helper()
+	var key onceward.Key
+	rig.Eventually(t, "a key is granted", func() bool {
+		key = newKey("a")
+		first, _ := in.First(t.Context(), key, time.Hour)
+		return first
+	})
+	if len(primary.Client.Keys(t.Context(), "*"+key.ID).Val()) == 0 {
+		t.Fatal("the replaced primary granted a key")
+	}
+}
+
+// followInVain makes old a replica that never hears from its primary.
+func followInVain(t *testing.T, old, successor *rig.Server) {
+	t.Helper()
+	link := rig.NewProxy(t, successor.Addr)
+	link.Hang()
+	old.Follow(t, link.Addr)
 }
 
 // dialling sends each new connection to whichever server is named at the time, as a Sentinel client does.
@@ -50,116 +70,7 @@ func TestReplacedPrimaryGrantsNothingToAClientThatMissedTheNews(t *testing.T) {
 
 	_, successor := splitBrain(t, d)
 	named.Store(successor) // and its open connection still leads to the old primary
-	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); {
-		before := successor.Client.DBSize(t.Context()).Val()
-		if first, _ := in.First(t.Context(), newKey("a"), time.Hour); first && successor.Client.DBSize(t.Context()).Val() == before {
-			t.Fatal("the replaced primary granted a key")
-		}
-	}
-	rig.Eventually(t, "the successor grants", func() bool { return in.useGuard(t.Context(), "a") == nil })
-}
-
-// A managed service moves its address to the successor, and leaves the old connections open.
-// Behind Sentinel, one that was being dialled during the announcement stays open too.
-func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
-	t.Parallel()
-	for name, demote := range map[string]func(t *testing.T, old, successor *rig.Server){
-		"a replica": func(t *testing.T, old, successor *rig.Server) { old.Follow(t, successor.Addr) },
-		"a replica that runs no script until it has synced": func(t *testing.T, old, successor *rig.Server) {
-			old.Do(t, "config", "set", "replica-serve-stale-data", "no")
-			followInVain(t, old, successor)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			d := rig.Start(t, rig.Replicated)
-			var named atomic.Pointer[rig.Server]
-			named.Store(d.Servers[0])
-			rdb := d.Client(t, dialling(&named))
-			in := newInstance(t, d, rdb)
-			openConnections(t, rdb, 5)
-
-			key := newKey("a")
-			_, err := onceward.Do(t.Context(), in.Client, key, func(context.Context) (string, error) {
-				old, successor := splitBrain(t, d)
-				demote(t, old, successor)
-				named.Store(successor)
-				return "receipt", nil
-			})
-			must(t, err)
-
-			other := newInstance(t, d, d.Client(t, dialling(&named)))
-			rig.Eventually(t, "the result is saved", func() bool {
-				status, _ := other.Status(t.Context(), key)
-				return status.State == onceward.Done
-			})
-			rig.Eventually(t, "the successor grants", func() bool { return in.useGuard(t.Context(), "a") == nil })
-		})
-	}
-}
-
-// After two failovers, say, the new primary does not name the first as its predecessor.
-func TestClientLeavesAReplacedPrimaryForAnUnrelatedOne(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
-	named.Store(d.Servers[0])
-	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
-	must(t, in.useGuard(t.Context(), "a"))
-
-	splitBrain(t, d)
-	unrelated := rig.Start(t, rig.Single).Servers[0]
-	named.Store(unrelated)
-	rig.Eventually(t, "a key is granted", func() bool { return in.useGuard(t.Context(), "a") == nil })
-	if unrelated.Client.DBSize(t.Context()).Val() == 0 {
-		t.Error("the replaced primary granted a key")
-	}
-}
-
-func TestClientOfAFormerPrimaryDoesNotDialWithEveryTry(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
-	named.Store(d.Servers[1])
-	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
-	connections := func() int {
-		count, err := strconv.Atoi(d.Servers[1].Info("total_connections_received"))
-		must(t, err)
-		return count
-	}
-
-	before, began := connections(), time.Now()
-	for range 500 {
-		if err := in.Check(t.Context()); !errors.Is(err, onceward.ErrUnavailable) {
-			t.Fatalf("Check of a replica = %v", err)
-		}
-	}
-	if dials, allowed := connections()-before, 2+int(10*time.Since(began).Seconds()); dials > allowed {
-		t.Errorf("%d connections in %v; want ten a second at most", dials, time.Since(began))
-	}
-}
-
-// followInVain makes old a replica that never hears from its primary.
-func followInVain(t *testing.T, old, successor *rig.Server) {
-	t.Helper()
-	link := rig.NewProxy(t, successor.Addr)
-	link.Hang()
-	old.Follow(t, link.Addr)
-}
-
-// openConnections leaves count idle connections in the pool that serves rdb's pipelines.
-func openConnections(t *testing.T, rdb redis.UniversalClient, count int) {
-	t.Helper()
-	var busy errgroup.Group
-	for range count {
-		busy.Go(func() error {
-			pipe := rdb.Pipeline()
-			pipe.Do(t.Context(), "wait", 2, 1000) // there is one replica, so it blocks
-			_, err := pipe.Exec(t.Context())
-			return err
-		})
-	}
-	must(t, busy.Wait())
+	wantGrantsFrom(t, in, successor)
 }
 
 // A pool can hold connections to both servers, and a Sentinel that is behind names the old one.

@@ -75,11 +75,7 @@ func TestReplacedPrimaryGrantsNothingToAClientWithAnOldSlotMap(t *testing.T) {
 				time.Sleep(3500 * time.Millisecond)
 			}
 			named.Store(successor)
-			before := successor.Client.DBSize(t.Context()).Val()
-			must(t, in.useGuard(t.Context(), "a"))
-			if successor.Client.DBSize(t.Context()).Val() == before {
-				t.Error("the replaced primary granted a key")
-			}
+			wantGrantsFrom(t, in, successor)
 		})
 	}
 }

@@ -148,5 +148,9 @@ func logTotals(t *testing.T, reports []report) {
 	t.Logf("%d calls, %d faults, %d of them failovers; %d violations", calls, faults, len(recoveries), violations)
 	if slices.Sort(recoveries); len(recoveries) > 0 {
 		t.Logf("from promotion to service: median %v, longest %v", recoveries[len(recoveries)/2], slices.Max(recoveries))
+		// The short run shares its machine with other tests.
+		if *soak && slices.Max(recoveries) > 2*time.Second {
+			t.Error("service did not always return within 2 s")
+		}
 	}
 }

@@ -65,6 +65,10 @@ func (d *Deployment) lagging(shard Shard) bool {
 	if len(shard.Replicas) != replicas || shard.Primary.OnlineReplicas() != replicas {
 		return true
 	}
+	// One that is called online is sent no write until it has first acknowledged.
+	if strings.Contains(shard.Primary.Client.Info(context.Background(), "replication").Val(), ",offset=0,") {
+		return true
+	}
 	written := shard.Primary.offset()
 	time.Sleep(50 * time.Millisecond)
 	return slices.ContainsFunc(shard.Replicas, func(s *Server) bool { return s.offset() < written })

@@ -72,9 +72,15 @@ func TestLoneCallerPaysOneRoundTripAStep(t *testing.T) {
 				}},
 			} {
 				step.call() // looks at the servers, and loads the scripts
-				before := a.Relay.RoundTrips()
-				step.call()
-				fixture.Equal(t, "round trips of "+step.name, a.Relay.RoundTrips()-before, step.trips)
+				// The last call's sender, if it is slow to rest, can leave with half of a FirstEach.
+				trips := make([]int, 5)
+				for i := range trips {
+					before := a.Relay.RoundTrips()
+					step.call()
+					trips[i] = a.Relay.RoundTrips() - before
+				}
+				slices.Sort(trips)
+				fixture.Equal(t, "median round trips of "+step.name, trips[len(trips)/2], step.trips)
 			}
 		})
 	}
