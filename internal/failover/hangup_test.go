@@ -3,7 +3,9 @@ package failover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -58,22 +60,63 @@ func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
 func TestClientLeavesAReplacedPrimaryForAnUnrelatedOne(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Replicated)
-	old, unrelated := d.Servers[0], rig.Start(t, rig.Single).Servers[0]
+	unrelated := rig.Start(t, rig.Single).Servers[0]
 	var named atomic.Pointer[rig.Server]
-	named.Store(old)
+	named.Store(d.Servers[0])
 	rdb := d.Client(t, dialling(&named), oneConnection, func(o *redis.UniversalOptions) { o.PoolSize++ })
-	var busy errgroup.Group // holds the second connection, which so cannot be closed with the first
-	busy.Go(func() error { return rdb.BLPop(t.Context(), 0, "go on").Err() })
-	rig.Eventually(t, "a connection is busy", func() bool { return old.Info("blocked_clients") == "1" })
+	giveBack := borrowConnection(t, rdb) // so that it cannot be closed with the other
 	in := newInstance(t, d, rdb)
 	must(t, in.useGuard(t.Context(), "a"))
 
 	splitBrain(t, d)
 	named.Store(unrelated)
 	wantGrantsFrom(t, in, unrelated)
-	old.Do(t, "lpush", "go on", "now")
-	must(t, busy.Wait())
+	giveBack()
 	wantGrantsFrom(t, in, unrelated)
+}
+
+func TestClientLeavesAReplacedPrimaryThatWasNamedAgainByMistake(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	old, successor := splitBrain(t, d)
+	rig.Start(t, rig.Single).Servers[0].Follow(t, successor.Addr) // or a new connection would be tried anyway
+	rig.Eventually(t, "the successor has a replica", func() bool { return successor.OnlineReplicas() == 1 })
+	named.Store(successor)
+	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
+	wantGrantsFrom(t, in, successor)
+
+	named.Store(old)
+	successor.Do(t, "client", "kill", "type", "normal")
+	rig.Eventually(t, "the replaced primary is reached", func() bool {
+		return strings.Contains(fmt.Sprint(in.Check(t.Context())), "has been replaced")
+	})
+	named.Store(successor)
+	must(t, in.useGuard(t.Context(), "a"))
+}
+
+// With PoolFIFO, each look at the server can take the one connection and each call the other.
+func TestClientLeavesADemotedPrimaryThatOnlyItsCallsReach(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	rdb := d.Client(t, dialling(&named), oneConnection, func(o *redis.UniversalOptions) { o.PoolSize, o.PoolFIFO = 2, true })
+	in, key := newInstance(t, d, rdb), newKey("a")
+	charge := func(context.Context) (string, error) { return onceward.NewID(), nil }
+	receipt, err := onceward.Do(t.Context(), in.Client, key, charge)
+	must(t, err)
+
+	old, successor := splitBrain(t, d)
+	old.Follow(t, successor.Addr)
+	d.Settle(t, "")
+	named.Store(successor)
+	stale, good := borrowConnection(t, rdb), borrowConnection(t, rdb)
+	stale()
+	good()
+	if replay, err := onceward.Do(t.Context(), in.Client, key, charge); replay != receipt || err != nil {
+		t.Errorf("a replay, which writes nothing = %q, %v; want %q", replay, err, receipt)
+	}
 }
 
 func TestClientOfAFormerPrimaryDoesNotDialWithEveryTry(t *testing.T) {
@@ -112,4 +155,12 @@ func openConnections(t *testing.T, rdb redis.UniversalClient, count int) {
 		})
 	}
 	must(t, busy.Wait())
+}
+
+// borrowConnection takes a connection out of rdb's main pool.
+func borrowConnection(t *testing.T, rdb redis.UniversalClient) (giveBack func()) {
+	t.Helper()
+	conn := rdb.(*redis.Client).Conn()
+	must(t, conn.Ping(t.Context()).Err())
+	return func() { must(t, conn.Close()) }
 }

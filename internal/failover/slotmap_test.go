@@ -17,7 +17,6 @@ import (
 // NewFailoverClusterClient is such a client, with the one server that Sentinel names.
 func slotMapClient(t *testing.T, primaries func() []*rig.Server) *redis.ClusterClient {
 	rdb := redis.NewClusterClient(&redis.ClusterOptions{
-		ReadTimeout: rig.Patience,
 		ClusterSlots: func(context.Context) (slots []redis.ClusterSlot, _ error) {
 			servers := primaries()
 			each := 16384 / len(servers)
@@ -65,8 +64,9 @@ func TestReplacedPrimaryGrantsNothingToAClientWithAnOldSlotMap(t *testing.T) {
 			rdb := slotMapClient(t, func() []*rig.Server { return []*rig.Server{named.Load()} })
 			must(t, rdb.Ping(t.Context()).Err()) // loads the map
 			in := newInstance(t, d, rdb)
-			if client != "new" {
-				must(t, in.useGuard(t.Context(), "a"))
+			must(t, in.useGuard(t.Context(), "a"))
+			if client == "new" {
+				in = newInstance(t, d, rdb)
 			}
 
 			_, successor := splitBrain(t, d)
