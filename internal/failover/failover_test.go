@@ -17,7 +17,6 @@ import (
 // onEachFailover gives each test servers of its own.
 func onEachFailover(t *testing.T, test func(t *testing.T, d *rig.Deployment)) {
 	t.Helper()
-	t.Parallel()
 	for _, kind := range []rig.Kind{rig.Sentinel, rig.ClusterWithReplicas} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
@@ -30,6 +29,7 @@ func onEachFailover(t *testing.T, test func(t *testing.T, d *rig.Deployment)) {
 func bySlotMap(o *redis.UniversalOptions) { o.IsClusterMode = true }
 
 // A killed primary refuses connections; a frozen one, like a lost machine, says nothing at all.
+// It does not run beside the package's other tests, whose load it would measure.
 func TestServiceReturnsWithinTwoSecondsOfAPromotion(t *testing.T) {
 	onEachFailover(t, func(t *testing.T, d *rig.Deployment) {
 		var probes []*rig.Probe
@@ -65,6 +65,7 @@ func TestServiceReturnsWithinTwoSecondsOfAPromotion(t *testing.T) {
 }
 
 func TestFailoverKeepsWhatWasGrantedAndGivesBackWhatWasNot(t *testing.T) {
+	t.Parallel()
 	onEachFailover(t, func(t *testing.T, d *rig.Deployment) {
 		ctx := t.Context()
 		in, other := newInstance(t, d, d.Client(t)), newInstance(t, d, d.Client(t, bySlotMap))
@@ -112,6 +113,7 @@ func TestFailoverKeepsWhatWasGrantedAndGivesBackWhatWasNot(t *testing.T) {
 }
 
 func TestSuccessorThatEvictsIsRefused(t *testing.T) {
+	t.Parallel()
 	onEachFailover(t, func(t *testing.T, d *rig.Deployment) {
 		in := newInstance(t, d, d.Client(t))
 		shard := d.Settle(t, "{a}")
