@@ -28,17 +28,32 @@ func MarkNotDone(ctx context.Context) { setMark(ctx, markNotDone) }
 func MarkUnknown(ctx context.Context) { setMark(ctx, markUnknown) }
 
 func setMark(ctx context.Context, mark int32) {
-	stored := mark
-	for x := exchangeFrom(ctx); x != nil; x = x.outer {
-		// One part cannot say that a batch did nothing, nor settle another part's doubt.
-		if ctx.Value(partOf{x}) != nil && (mark == markNotDone || x.mark.Load() == markUnknown) {
-			return
-		}
-		x.mark.Store(stored)
-		if mark == markNotDone {
-			stored = unmarked // further out, it counts by way of noteUndone
+	own := exchangeFrom(ctx)
+	if own == nil {
+		return
+	}
+	earlier := own.mark.Load()
+	for x := own; x != nil; x = x.outer {
+		switch {
+		case ctx.Value(partOf{x}) != nil && (mark == markNotDone || x.mark.Load() == markUnknown):
+			return // one part cannot say that a batch did nothing, nor settle another part's doubt
+		case x != own && mark == markNotDone:
+			x.mark.CompareAndSwap(earlier, unmarked) // further out, it counts by way of noteUndone
+		default:
+			x.mark.Store(mark)
 		}
 	}
+}
+
+// exchangeOf returns the exchange of g that ctx is within, if there is one, and whether its request is marked not done.
+func exchangeOf(ctx context.Context, g *guard) (x *exchange, notDone bool) {
+	for x = exchangeFrom(ctx); x != nil; x = x.outer {
+		notDone = x.mark.Load() == markNotDone || (notDone && ctx.Value(partOf{x}) == nil)
+		if x.guard == g {
+			return x, notDone
+		}
+	}
+	return nil, false
 }
 
 // verdict is the mark that x's handler ended with. What was left undone further in counts only if x answers with the
@@ -56,15 +71,6 @@ func (x *exchange) noteUndone(ctx context.Context, status int) {
 	for ; x != nil && ctx.Value(partOf{x}) == nil; x = x.outer {
 		x.undoneStatus.Store(int64(status))
 	}
-}
-
-// refusedExchange returns the exchange whose own request is about to be refused on w, if there is one. A batch is not
-// refused with its part, since its other parts may have taken effect.
-func refusedExchange(ctx context.Context, w http.ResponseWriter) *exchange {
-	if x := exchangeFrom(ctx); x != nil && !x.isPart(w) {
-		return x
-	}
-	return nil
 }
 
 // partOf is a context key, present in the requests that an exchange's handler dispatches as parts of its work.

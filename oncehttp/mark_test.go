@@ -22,11 +22,15 @@ func (t lab) otherGuard() middleware {
 
 // dispatch serves one part of the batch r, as a handler does that calls its own router.
 func dispatch(part http.Handler, r *http.Request, method, key string) {
+	part.ServeHTTP(httptest.NewRecorder(), partRequest(r, method, key))
+}
+
+func partRequest(r *http.Request, method, key string) *http.Request {
 	sub := httptest.NewRequestWithContext(r.Context(), method, "/part", nil)
 	if key != "" {
 		sub.Header.Set(oncehttp.KeyHeader, key)
 	}
-	part.ServeHTTP(httptest.NewRecorder(), sub)
+	return sub
 }
 
 func marking(mark func(context.Context)) http.HandlerFunc {
@@ -68,6 +72,14 @@ func TestAPartInDoubtLeavesItsBatchInDoubt(t *testing.T) {
 		}})
 		s.send(pay).wantFresh(201)
 		s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "")
+
+		s = t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+			guard(marking(oncehttp.MarkUnknown)).ServeHTTP(headerSharingWriter{w}, partRequest(r, "POST", "part-3"))
+			guard(marking(oncehttp.MarkNotDone)).ServeHTTP(headerSharingWriter{w}, partRequest(r, "POST", "part-4"))
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}})
+		s.send(pay).wantFresh(503)
+		s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "")
 	})
 }
 
@@ -75,7 +87,11 @@ type wrappedWriter struct{ http.ResponseWriter }
 
 func TestMarkNotDoneReleasesEveryGuardOfItsRequest(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
-		s := t.serve(setup{handler: marking(oncehttp.MarkNotDone), inner: func(next http.Handler) http.Handler {
+		onSecondThoughts := func(ctx context.Context) {
+			oncehttp.MarkUnknown(ctx)
+			oncehttp.MarkNotDone(ctx)
+		}
+		s := t.serve(setup{handler: marking(onSecondThoughts), inner: func(next http.Handler) http.Handler {
 			guarded := t.otherGuard()(next)
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { guarded.ServeHTTP(wrappedWriter{w}, r) })
 		}})
@@ -141,6 +157,13 @@ func TestABatchWithARefusedPartIsNotRunAgain(t *testing.T) {
 		}})
 		first := s.send(pay).wantFresh(207)
 		s.send(pay).wantReplayOf(first)
+
+		s = t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Set(oncehttp.KeyHeader, "part-2")
+			unavailable.ServeHTTP(streamingPartWriter{w}, r)
+		}})
+		first = s.send(pay).wantFresh(200)
+		s.send(pay).wantReplayOf(first)
 	})
 }
 
@@ -149,6 +172,11 @@ type headerSharingWriter struct{ http.ResponseWriter }
 
 func (headerSharingWriter) WriteHeader(int)             {}
 func (headerSharingWriter) Write(p []byte) (int, error) { return len(p), nil }
+
+// streamingPartWriter puts a part's body in its batch's, and drops its status.
+type streamingPartWriter struct{ http.ResponseWriter }
+
+func (streamingPartWriter) WriteHeader(int) {}
 
 func TestARefusalIsNotStoredWhateverStatusItIsWrittenWith(t *testing.T) {
 	overBothProtocols(t, func(t lab) {

@@ -27,9 +27,11 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
-		if outer := refusedExchange(r.Context(), w); outer != nil {
-			// Or it would replay this passing refusal for a day. write may choose another status.
-			defer func() { outer.noteUndone(r.Context(), cmp.Or(outer.recorder.status, p.Status)) }()
+		// Or a guard further out would replay this passing refusal for a day. A batch is not refused with its part.
+		if outer := exchangeFrom(r.Context()); outer != nil && !outer.isPart(w) {
+			watcher := &statusWatcher{ResponseWriter: w}
+			w = watcher
+			defer func() { outer.noteUndone(r.Context(), cmp.Or(watcher.status, http.StatusOK)) }()
 		}
 		seconds := (p.RetryAfter + time.Second - 1) / time.Second
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
@@ -39,6 +41,21 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 	}
 	write(w, r, p)
 }
+
+// A statusWatcher notes the status that a [ProblemWriter] chooses.
+type statusWatcher struct {
+	http.ResponseWriter
+	status int
+}
+
+func (w *statusWatcher) WriteHeader(status int) {
+	if w.status == 0 && isFinal(status) {
+		w.status = status
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *statusWatcher) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // The page has no style or script, so it shows under any Content-Security-Policy.
 const problemPage = `<!doctype html>

@@ -75,11 +75,8 @@ func (t *Tokens) Field(w http.ResponseWriter, r *http.Request) (template.HTML, e
 	if w.Header().Get("Cache-Control") == "" {
 		w.Header().Set("Cache-Control", "private, no-cache")
 	}
-	x := exchangeFrom(r.Context())
-	for x != nil && x.guard != &t.guard {
-		x = x.outer
-	}
-	if x != nil && x.mark.Load() == markNotDone {
+	x, notDone := exchangeOf(r.Context(), &t.guard)
+	if notDone {
 		return hiddenField(x.id), nil
 	}
 	issued, err := t.store.Issue(r.Context(), t.owner(t.guard.Scope(r)))

@@ -212,3 +212,20 @@ func TestAFormThatIsShownAgainLeavesOneLiveToken(t *testing.T) {
 		}
 	})
 }
+
+func TestAFormMarkedNotDoneUnderAnInnerGuardKeepsItsToken(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		c := t.checkout(setup{inner: func(next http.Handler) http.Handler {
+			guarded := t.otherGuard()(next)
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				r.Header.Set(oncehttp.KeyHeader, "the inner guard's")
+				guarded.ServeHTTP(w, r)
+			})
+		}}, token.Config{MaxPerSubject: 1})
+		first := c.load()
+		if page := c.send(form(first, "no address")).wantFresh(200); !strings.Contains(page.body, first) {
+			t.Errorf("the form is shown again as %q", page.body)
+		}
+		c.send(form(first, "ann@example.com")).wantFresh(303)
+	})
+}
