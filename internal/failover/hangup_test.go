@@ -80,8 +80,7 @@ func TestClientLeavesAReplacedPrimaryThatWasNamedAgainByMistake(t *testing.T) {
 	d := rig.Start(t, rig.Replicated)
 	var named atomic.Pointer[rig.Server]
 	old, successor := splitBrain(t, d)
-	rig.Start(t, rig.Single).Servers[0].Follow(t, successor.Addr) // or a new connection would be tried anyway
-	rig.Eventually(t, "the successor has a replica", func() bool { return successor.OnlineReplicas() == 1 })
+	addReplica(t, successor) // or a new connection would be tried anyway
 	named.Store(successor)
 	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
 	wantGrantsFrom(t, in, successor)
@@ -101,7 +100,7 @@ func TestClientLeavesADemotedPrimaryThatOnlyItsCallsReach(t *testing.T) {
 	d := rig.Start(t, rig.Replicated)
 	var named atomic.Pointer[rig.Server]
 	named.Store(d.Servers[0])
-	rdb := d.Client(t, dialling(&named), oneConnection, func(o *redis.UniversalOptions) { o.PoolSize, o.PoolFIFO = 2, true })
+	rdb := d.Client(t, dialling(&named), twoInTurn)
 	in, key := newInstance(t, d, rdb), newKey("a")
 	charge := func(context.Context) (string, error) { return onceward.NewID(), nil }
 	receipt, err := onceward.Do(t.Context(), in.Client, key, charge)
@@ -117,6 +116,26 @@ func TestClientLeavesADemotedPrimaryThatOnlyItsCallsReach(t *testing.T) {
 	if replay, err := onceward.Do(t.Context(), in.Client, key, charge); replay != receipt || err != nil {
 		t.Errorf("a replay, which writes nothing = %q, %v; want %q", replay, err, receipt)
 	}
+}
+
+func TestClientDoesNotWaitForItsConnectionsToAFrozenPrimary(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	rdb := d.Client(t, dialling(&named), func(o *redis.UniversalOptions) { o.ReadTimeout = -1 })
+	in := newInstance(t, d, rdb)
+	openConnections(t, rdb, 5)
+	must(t, in.useGuard(t.Context(), "a"))
+
+	old, successor := splitBrain(t, d)
+	must(t, in.Check(t.Context())) // sees the replica go
+	old.Pause(t)
+	named.Store(successor)
+	time.Sleep(3500 * time.Millisecond) // until a new connection is due
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience/2)
+	defer cancel()
+	must(t, in.useGuard(ctx, "a"))
 }
 
 func TestClientOfAFormerPrimaryDoesNotDialWithEveryTry(t *testing.T) {

@@ -48,6 +48,16 @@ func followInVain(t *testing.T, old, successor *rig.Server) {
 	old.Follow(t, link.Addr)
 }
 
+func addReplica(t *testing.T, primary *rig.Server) *rig.Server {
+	t.Helper()
+	replica := rig.Start(t, rig.Single).Servers[0]
+	replica.Follow(t, primary.Addr)
+	rig.Eventually(t, "the replica is online", func() bool {
+		return primary.OnlineReplicas() == 1 && replica.Info("master_link_status") == "up"
+	})
+	return replica
+}
+
 // dialling sends each new connection to whichever server is named at the time, as a Sentinel client does.
 func dialling(named *atomic.Pointer[rig.Server]) rig.Tweak {
 	return func(o *redis.UniversalOptions) {
@@ -59,6 +69,8 @@ func dialling(named *atomic.Pointer[rig.Server]) rig.Tweak {
 
 // oneConnection keeps a client from finding the successor by the luck of two calls at once.
 func oneConnection(o *redis.UniversalOptions) { o.PoolSize, o.PipelinePoolSize = 1, -1 }
+
+func twoInTurn(o *redis.UniversalOptions) { o.PoolSize, o.PipelinePoolSize, o.PoolFIFO = 2, -1, true }
 
 func TestReplacedPrimaryGrantsNothingToAClientThatMissedTheNews(t *testing.T) {
 	t.Parallel()
@@ -121,6 +133,31 @@ func TestFormerPrimaryIsNotBelievedWhenItSaysNo(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// With PoolFIFO, each look at the server can take the one connection and each call the other.
+func TestReplacedPrimaryIsNotBelievedThoughItsSuccessorLooksWell(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	rdb := d.Client(t, dialling(&named), twoInTurn)
+	in := newInstance(t, d, rdb, func(c *onceward.Config) { c.ReplicaWait = 100 * time.Millisecond })
+	newInstance(t, d, d.Client(t)).useEveryTool(t, "a") // loads the scripts
+	must(t, in.Check(t.Context()))
+
+	_, successor := splitBrain(t, d)
+	addReplica(t, successor)
+	named.Store(successor)
+	owner := token.Owner{Subject: "a"}
+	issued, err := newInstance(t, d, d.Client(t, dialling(&named))).tokens.Issue(t.Context(), owner)
+	must(t, err)
+	stale, good := borrowConnection(t, rdb), borrowConnection(t, rdb)
+	stale()
+	good()
+	if err := in.tokens.Consume(t.Context(), owner, issued); err != nil && !errors.Is(err, onceward.ErrUnavailable) {
+		t.Errorf("Consume of a token that the successor issued = %v", err)
 	}
 }
 

@@ -79,3 +79,41 @@ func TestReplacedPrimaryGrantsNothingToAClientWithAnOldSlotMap(t *testing.T) {
 		})
 	}
 }
+
+func TestPrimaryThatCameAndWentWhileAClientWasIdleGrantsNothing(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Replicated)
+	var named atomic.Pointer[rig.Server]
+	named.Store(d.Servers[0])
+	rdb := slotMapClient(t, func() []*rig.Server { return []*rig.Server{named.Load()} })
+	in := newInstance(t, d, rdb)
+	must(t, in.useGuard(t.Context(), "a"))
+
+	_, second := splitBrain(t, d)
+	third := addReplica(t, second)
+	named.Store(second)
+	must(t, newInstance(t, d, rdb).Check(t.Context())) // loads the map
+	must(t, newInstance(t, d, rdb).useGuard(t.Context(), "a"))
+	third.Do(t, "replicaof", "no", "one")
+	rig.Eventually(t, "the second primary is alone", func() bool { return second.OnlineReplicas() == 0 })
+	named.Store(third)
+	wantGrantsFrom(t, in, third)
+}
+
+func TestClusterFailoverIsFollowedThoughTheSlotMapNeverChanges(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.ClusterWithReplicas)
+	shard := d.Settle(t, "{a}")
+	slots, err := shard.Primary.Client.ClusterSlots(t.Context()).Result()
+	must(t, err)
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{
+		ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) { return slots, nil },
+	})
+	t.Cleanup(func() { _ = rdb.Close() })
+	in := newInstance(t, d, rdb)
+	must(t, in.useGuard(t.Context(), "a"))
+
+	shard.Primary.Kill()
+	successor, _ := d.FailOver(t, shard)
+	wantGrantsFrom(t, in, successor)
+}

@@ -38,7 +38,7 @@ type cluster struct {
 	mapped  atomic.Bool // client has a slot map, so MasterForKey does no I/O
 	mapping singleflight.Group
 
-	redirected atomic.Bool // a server has sent a MOVED or an ASK
+	enabled atomic.Bool // a server has said that it is part of a Cluster
 
 	mu      sync.Mutex
 	targets map[string]*node // of redirects, by address; their clients are ours
@@ -116,7 +116,6 @@ func (c *cluster) follow(op *Op) bool {
 	} else {
 		return false
 	}
-	c.redirected.Store(true)
 	op.redirect, op.asking = c.target(addr, op.lane.node), !moved
 	return true
 }

@@ -56,7 +56,7 @@ func (n *node) unconfirmed(class lua.Class, before *health, wait *redis.IntCmd, 
 		return nil
 	case after.online < n.runner.config.MinReplicas:
 		return errTooFewReplicas
-	case wait != nil && after.online >= before.needed:
+	case wait != nil && after.online >= before.needed && after.id == before.id:
 		return errReplicaLate
 	}
 	return errReplicasChange

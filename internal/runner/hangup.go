@@ -24,17 +24,33 @@ func (n *node) hangUp() {
 	if (last != nil && now.Sub(*last) < hangUpEvery) || !n.hungUp.CompareAndSwap(last, &now) {
 		return
 	}
-	ctx, stats := n.runner.life, n.client.PoolStats()
+	stats := n.client.PoolStats()
 	idle := stats.IdleConns
 	if stats.PipelineStats != nil {
 		idle = stats.PipelineStats.IdleConns
 	}
+	closed := make(chan struct{}, idle)
 	for range idle {
-		// go-redis has no call for this. Any server takes QUIT, in any state and
-		// from any user, and the PING's lost reply ends the connection.
-		pipe := n.client.Pipeline()
-		pipe.Do(ctx, "quit")
-		_ = pipe.Process(ctx, sentOnce{redis.NewStringSliceCmd(ctx, "ping")})
-		_, _ = pipe.Exec(ctx)
+		go func() {
+			n.closeOneConnection()
+			closed <- struct{}{}
+		}()
 	}
+	patience := time.After(hangUpEvery) // a frozen server takes go-redis's ReadTimeout
+	for range idle {
+		select {
+		case <-closed:
+		case <-patience:
+			return
+		}
+	}
+}
+
+// closeOneConnection does what go-redis has no call for. Any server takes QUIT, in
+// any state and from any user, and the PING's lost reply ends the connection.
+func (n *node) closeOneConnection() {
+	ctx, pipe := n.runner.life, n.client.Pipeline()
+	pipe.Do(ctx, "quit")
+	_ = pipe.Process(ctx, sentOnce{redis.NewStringSliceCmd(ctx, "ping")})
+	_, _ = pipe.Exec(ctx)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/info"
 )
 
 // A ClusterClient can take its slot map from a function, to spread keys over plain
@@ -12,7 +14,21 @@ import (
 
 // serversKnowSlots reports whether the servers are sure to be a Redis Cluster.
 func (c *cluster) serversKnowSlots() bool {
-	return c.client.Options().ClusterSlots == nil || c.redirected.Load()
+	return c.client.Options().ClusterSlots == nil || c.enabled.Load()
+}
+
+// askMode has pipe ask whether the servers are a Cluster, if that is not known, and
+// returns what to call once it has run. c may be nil.
+func (c *cluster) askMode(pipe redis.Pipeliner) (note func()) {
+	if c == nil || c.serversKnowSlots() {
+		return func() {}
+	}
+	mode := pipe.Info(c.runner.life, "cluster")
+	return func() {
+		if info.Text(mode.Val()).Field("cluster_enabled") == "1" {
+			c.enabled.Store(true)
+		}
+	}
 }
 
 // stillMaps asks the map's function, if c has one, whether n is still a primary.
