@@ -104,7 +104,7 @@ func TestClusterFailoverIsFollowedThoughTheSlotMapNeverChanges(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.ClusterWithReplicas)
 	shard := d.Settle(t, "{a}")
-	slots, err := shard.Primary.Client.ClusterSlots(t.Context()).Result()
+	slots, err := shard.Primary.Client.ClusterSlots(t.Context()).Result() //nolint:staticcheck // Redis 6.2 has no other.
 	must(t, err)
 	rdb := redis.NewClusterClient(&redis.ClusterOptions{
 		ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) { return slots, nil },
