@@ -1,19 +1,16 @@
 package lock
 
-import "sync"
+import (
+	"container/list"
+	"sync"
+)
 
-// lines has the callers of one Locker that are waiting, by name.
+// lines has the callers of one Locker that are waiting, by name and in order of
+// arrival. The first in a line is its lookout: it watches the clock and shows Redis
+// that the Client is alive. The others cost nothing until they are woken.
 type lines struct {
 	mu     sync.Mutex
-	byName map[string]*line
-}
-
-// A line is the callers waiting for one name. One at a time, in order, is the
-// lookout: it watches the clock and shows Redis that the Client is alive. The
-// others cost nothing until they are woken.
-type line struct {
-	lookout chan struct{} // full while somebody is
-	waiting int
+	byName map[string]*list.List // of chan struct{}, closed for the first
 }
 
 func (ls *lines) has(name string) bool {
@@ -22,23 +19,30 @@ func (ls *lines) has(name string) bool {
 	return ls.byName[name] != nil
 }
 
-func (ls *lines) join(name string) *line {
+// join returns a channel that closes when the caller is first in line.
+func (ls *lines) join(name string) (first <-chan struct{}, leave func()) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byName == nil {
-		ls.byName = make(map[string]*line)
+		ls.byName = make(map[string]*list.List)
 	}
+	turn := make(chan struct{})
 	if ls.byName[name] == nil {
-		ls.byName[name] = &line{lookout: make(chan struct{}, 1)}
+		ls.byName[name] = list.New()
+		close(turn)
 	}
-	ls.byName[name].waiting++
-	return ls.byName[name]
+	spot := ls.byName[name].PushBack(turn)
+	return turn, func() { ls.leave(name, spot) }
 }
 
-func (ls *lines) leave(name string) {
+func (ls *lines) leave(name string, spot *list.Element) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if ls.byName[name].waiting--; ls.byName[name].waiting == 0 {
+	line := ls.byName[name]
+	if next := spot.Next(); next != nil && spot == line.Front() {
+		close(next.Value.(chan struct{}))
+	}
+	if line.Remove(spot); line.Len() == 0 {
 		delete(ls.byName, name)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -66,8 +67,13 @@ func TestWaitersKeepTheirOrderWhenTheQueueIsLost(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
 	l := newLocker(t, d, longLease)
 	serveInOrder(t, []*lock.Locker{l}, func() {
-		queue := slices.IndexFunc(d.Keys(t), func(key string) bool { return strings.Contains(key, "queue:") })
-		d.Admin(t).Del(t.Context(), d.Keys(t)[queue])
+		ctx, admin, keys := t.Context(), d.Admin(t), d.Keys(t)
+		queue := keys[slices.IndexFunc(keys, func(key string) bool { return strings.Contains(key, "queue:") })]
+		// One that is woken for nothing, as all are when the subscription changes, must not lose its place by it.
+		second := admin.ZRangeArgs(ctx, redis.ZRangeArgs{Key: queue, Start: 0, Stop: "+inf", ByScore: true}).Val()[1]
+		rig.Eventually(t, "the wake-up is heard", func() bool { return admin.Publish(ctx, d.Prefix+"wake:", second).Val() > 0 })
+		time.Sleep(100 * time.Millisecond)
+		admin.Del(ctx, queue)
 	})
 }
 

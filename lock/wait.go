@@ -33,13 +33,13 @@ func (l *Locker) take(ctx context.Context, name string, wait bool) (*try, error)
 		}
 	}
 
-	line := l.lines.join(name)
-	defer l.lines.leave(name)
+	first, leave := l.lines.join(name)
+	defer leave()
 	await := l.queueUp
 	if l.isQuorum() {
 		await = l.poll
 	}
-	t, err := await(ctx, name, line)
+	t, err := await(ctx, name, first)
 	if err != nil && ctx.Err() != nil {
 		return nil, ctx.Err() // whether it caught a try on the wire or not
 	}
@@ -48,7 +48,7 @@ func (l *Locker) take(ctx context.Context, name string, wait bool) (*try, error)
 
 // queueUp waits in the queue that Redis keeps, until it is woken for its turn.
 // It returns its last try.
-func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, err error) {
+func (l *Locker) queueUp(ctx context.Context, name string, first <-chan struct{}) (t *try, err error) {
 	home := l.home()
 	id := fmt.Sprintf("%s%016x", home.Wake.Inbox(), waiters.Add(1))
 	listener := home.Wake.Listen(id)
@@ -58,9 +58,6 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 		// In an outage most calls never reach the queue, and undoing them would pile up.
 		if err != nil && (place != "" || t.sites[0].unsettled) {
 			t.sites[0].dismiss(id)
-		}
-		if lookout {
-			<-line.lookout
 		}
 	}()
 
@@ -81,7 +78,7 @@ func (l *Locker) queueUp(ctx context.Context, name string, line *line) (t *try, 
 			_ = listener.Wait(ctx, l.nextLook(refused.lookAfter))
 		} else {
 			select {
-			case line.lookout <- struct{}{}:
+			case <-first:
 				lookout = true
 			case <-listener.Woken():
 			case <-ctx.Done():
@@ -121,10 +118,9 @@ func parseRefusal(reply string) refusal {
 
 // poll waits on a quorum. A queue on each server could put a different waiter
 // first on each, and then nobody would win.
-func (l *Locker) poll(ctx context.Context, name string, line *line) (*try, error) {
+func (l *Locker) poll(ctx context.Context, name string, first <-chan struct{}) (*try, error) {
 	select {
-	case line.lookout <- struct{}{}:
-		defer func() { <-line.lookout }()
+	case <-first:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
