@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
@@ -30,10 +28,8 @@ func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := rig.Start(t, rig.Replicated)
-			var named atomic.Pointer[rig.Server]
-			named.Store(d.Servers[0])
-			rdb := d.Client(t, dialling(&named))
+			d, named := startNamed(t)
+			rdb := d.Client(t, named.dial)
 			in := newInstance(t, d, rdb)
 			openConnections(t, rdb, 5)
 
@@ -46,7 +42,7 @@ func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
 			})
 			must(t, err)
 
-			other := newInstance(t, d, d.Client(t, dialling(&named)))
+			other := newInstance(t, d, d.Client(t, named.dial))
 			rig.Eventually(t, "the result is saved", func() bool {
 				status, _ := other.Status(t.Context(), key)
 				return status.State == onceward.Done
@@ -59,11 +55,9 @@ func TestClientLeavesItsConnectionsToADemotedPrimary(t *testing.T) {
 // After two failovers, say, the new primary does not name the first as its predecessor.
 func TestClientLeavesAReplacedPrimaryForAnUnrelatedOne(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
+	d, named := startNamed(t)
 	unrelated := rig.Start(t, rig.Single).Servers[0]
-	var named atomic.Pointer[rig.Server]
-	named.Store(d.Servers[0])
-	rdb := d.Client(t, dialling(&named), oneConnection, func(o *redis.UniversalOptions) { o.PoolSize++ })
+	rdb := d.Client(t, named.dial, oneConnection, func(o *redis.UniversalOptions) { o.PoolSize++ })
 	giveBack := borrowConnection(t, rdb) // so that it cannot be closed with the other
 	in := newInstance(t, d, rdb)
 	must(t, in.useGuard(t.Context(), "a"))
@@ -77,12 +71,11 @@ func TestClientLeavesAReplacedPrimaryForAnUnrelatedOne(t *testing.T) {
 
 func TestClientLeavesAReplacedPrimaryThatWasNamedAgainByMistake(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
+	d, named := startNamed(t)
 	old, successor := splitBrain(t, d)
 	addReplica(t, successor) // or a new connection would be tried anyway
 	named.Store(successor)
-	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
+	in := newInstance(t, d, d.Client(t, named.dial, oneConnection))
 	wantGrantsFrom(t, in, successor)
 
 	named.Store(old)
@@ -97,10 +90,8 @@ func TestClientLeavesAReplacedPrimaryThatWasNamedAgainByMistake(t *testing.T) {
 // With PoolFIFO, each look at the server can take the one connection and each call the other.
 func TestClientLeavesADemotedPrimaryThatOnlyItsCallsReach(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
-	named.Store(d.Servers[0])
-	rdb := d.Client(t, dialling(&named), twoInTurn)
+	d, named := startNamed(t)
+	rdb := d.Client(t, named.dial, twoInTurn)
 	in, key := newInstance(t, d, rdb), newKey("a")
 	charge := func(context.Context) (string, error) { return onceward.NewID(), nil }
 	receipt, err := onceward.Do(t.Context(), in.Client, key, charge)
@@ -120,10 +111,8 @@ func TestClientLeavesADemotedPrimaryThatOnlyItsCallsReach(t *testing.T) {
 
 func TestClientDoesNotWaitForItsConnectionsToAFrozenPrimary(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
-	named.Store(d.Servers[0])
-	rdb := d.Client(t, dialling(&named), func(o *redis.UniversalOptions) { o.ReadTimeout = -1 })
+	d, named := startNamed(t)
+	rdb := d.Client(t, named.dial, func(o *redis.UniversalOptions) { o.ReadTimeout = -1 })
 	in := newInstance(t, d, rdb)
 	openConnections(t, rdb, 5)
 	must(t, in.useGuard(t.Context(), "a"))
@@ -140,10 +129,9 @@ func TestClientDoesNotWaitForItsConnectionsToAFrozenPrimary(t *testing.T) {
 
 func TestClientOfAFormerPrimaryDoesNotDialWithEveryTry(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
+	d, named := startNamed(t)
 	named.Store(d.Servers[1])
-	in := newInstance(t, d, d.Client(t, dialling(&named), oneConnection))
+	in := newInstance(t, d, d.Client(t, named.dial, oneConnection))
 	connections := func() int {
 		count, err := strconv.Atoi(d.Servers[1].Info("total_connections_received"))
 		must(t, err)
@@ -159,27 +147,4 @@ func TestClientOfAFormerPrimaryDoesNotDialWithEveryTry(t *testing.T) {
 	if dials, allowed := connections()-before, 2+int(10*time.Since(began).Seconds()); dials > allowed {
 		t.Errorf("%d connections in %v; want ten a second at most", dials, time.Since(began))
 	}
-}
-
-// openConnections leaves count idle connections in the pool that serves rdb's pipelines.
-func openConnections(t *testing.T, rdb redis.UniversalClient, count int) {
-	t.Helper()
-	var busy errgroup.Group
-	for range count {
-		busy.Go(func() error {
-			pipe := rdb.Pipeline()
-			pipe.Do(t.Context(), "wait", 2, 1000) // there is one replica, so it blocks
-			_, err := pipe.Exec(t.Context())
-			return err
-		})
-	}
-	must(t, busy.Wait())
-}
-
-// borrowConnection takes a connection out of rdb's main pool.
-func borrowConnection(t *testing.T, rdb redis.UniversalClient) (giveBack func()) {
-	t.Helper()
-	conn := rdb.(*redis.Client).Conn()
-	must(t, conn.Ping(t.Context()).Err())
-	return func() { must(t, conn.Close()) }
 }

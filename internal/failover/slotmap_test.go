@@ -3,7 +3,6 @@ package failover
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,10 +57,8 @@ func TestReplacedPrimaryGrantsNothingToAClientWithAnOldSlotMap(t *testing.T) {
 	for _, client := range []string{"busy", "new", "idle"} {
 		t.Run(client, func(t *testing.T) {
 			t.Parallel()
-			d := rig.Start(t, rig.Replicated)
-			var named atomic.Pointer[rig.Server]
-			named.Store(d.Servers[0])
-			rdb := slotMapClient(t, func() []*rig.Server { return []*rig.Server{named.Load()} })
+			d, named := startNamed(t)
+			rdb := slotMapClient(t, named.primaries)
 			must(t, rdb.Ping(t.Context()).Err()) // loads the map
 			in := newInstance(t, d, rdb)
 			must(t, in.useGuard(t.Context(), "a"))
@@ -82,10 +79,8 @@ func TestReplacedPrimaryGrantsNothingToAClientWithAnOldSlotMap(t *testing.T) {
 
 func TestPrimaryThatCameAndWentWhileAClientWasIdleGrantsNothing(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Replicated)
-	var named atomic.Pointer[rig.Server]
-	named.Store(d.Servers[0])
-	rdb := slotMapClient(t, func() []*rig.Server { return []*rig.Server{named.Load()} })
+	d, named := startNamed(t)
+	rdb := slotMapClient(t, named.primaries)
 	in := newInstance(t, d, rdb)
 	must(t, in.useGuard(t.Context(), "a"))
 
