@@ -199,8 +199,8 @@ func TestCloseEndsEveryWait(t *testing.T) {
 	}
 }
 
+// It runs alone, since its hundreds of failing waiters would starve the tests that have short leases.
 func TestDeadWaitersAgeOutTogether(t *testing.T) {
-	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()
 		each := 10
