@@ -47,6 +47,12 @@ func (n *network) Refuse() {
 	n.Cut()
 }
 
+func (n *network) refuses() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.refusing
+}
+
 // Restore ends Delay, Hang and Refuse. What Hang kept back is delivered.
 func (n *network) Restore() { n.change(func() { n.delay, n.hanging, n.refusing = 0, false, false }) }
 

@@ -51,6 +51,10 @@ func (r *Relay) RoundTrips() int { return int(r.roundTrips.Load()) }
 var isHousekeeping = Named("hello", "auth", "client", "command", "cluster", "sentinel", "ping")
 
 func (r *Relay) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	refused := &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
+	if r.refuses() { // before any socket, or many callers in an outage use up the machine's ports
+		return nil, refused
+	}
 	server, err := r.deployment.dial(ctx, network, addr)
 	if err != nil {
 		return nil, err
@@ -63,7 +67,7 @@ func (r *Relay) dial(ctx context.Context, network, addr string) (net.Conn, error
 	c := &conversation{relay: r}
 	if !r.join(newLink(far, server), c.sendRequests, c.returnReplies) {
 		_ = near.Close()
-		return nil, &net.OpError{Op: "dial", Net: network, Addr: server.RemoteAddr(), Err: syscall.ECONNREFUSED}
+		return nil, refused
 	}
 	return divertedConn{near, server.RemoteAddr()}, nil
 }
