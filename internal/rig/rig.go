@@ -50,7 +50,12 @@ func Main(m *testing.M, checks ...func() error) {
 		cleanup()
 	}
 	for _, check := range checks {
-		if err := check(); err != nil {
+		// A go-redis pool that has failed to dial sleeps for up to a second after it is closed.
+		err := check()
+		for deadline := time.Now().Add(10 * time.Second); err != nil && time.Now().Before(deadline); err = check() {
+			time.Sleep(100 * time.Millisecond)
+		}
+		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			code = 1
 		}
