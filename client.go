@@ -6,8 +6,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 )
@@ -19,7 +19,7 @@ type Client engine.Handle
 // New returns a Client on one server, Sentinel or a Cluster. It does no I/O.
 func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 	if v := reflect.ValueOf(rdb); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
-		return nil, call.Invalid("the Redis client is nil")
+		return nil, errs.Invalid("the Redis client is nil")
 	}
 	if err := config.complete(); err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 		BehindProxy:   config.BehindProxy,
 	})
 	if err != nil {
-		return nil, call.Invalid("%w", err)
+		return nil, errs.Invalid("%w", err)
 	}
 	return (*Client)(e.Handle()), nil
 }
@@ -58,18 +58,25 @@ func (c *Client) Check(ctx context.Context) error {
 	return e.Runner.Check(ctx)
 }
 
-// Shutdown closes the Client without cutting work off. It refuses new calls,
-// except those made with the context of a run or a lock, and waits until runs
-// have ended, their results are saved, and locks are released. If ctx ends
-// first, it closes at once and returns ctx's error.
+// Shutdown closes the Client without cutting work off. New calls, and calls that
+// are waiting for a lock or for another's run, get [ErrClosed], unless they are made
+// with the context of a run or a lock. It waits until runs have ended, their results
+// are saved, and locks are released. If ctx ends first, it closes at once
+// and returns ctx's error.
 func (c *Client) Shutdown(ctx context.Context) error {
-	return c.engine().Shutdown(ctx)
+	if e := c.engine(); e != nil {
+		return e.Shutdown(ctx)
+	}
+	return nil
 }
 
-// Close closes the Client, and leaves the Redis client open. Results that are
-// being saved in the background get a quarter of a second; runs that have not
-// ended become unknown. It always returns nil.
+// Close closes the Client, and leaves the Redis client open. Waiting calls get
+// [ErrClosed], and the contexts of runs and locks end. Results that are being saved
+// in the background get a quarter of a second; runs that have not ended become
+// unknown. It always returns nil.
 func (c *Client) Close() error {
-	c.engine().Close()
+	if e := c.engine(); e != nil {
+		e.Close(context.Background())
+	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/observe"
 )
@@ -70,10 +71,10 @@ func (c *Config) complete() error {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	if strings.ContainsAny(c.Prefix, "{}") {
-		return call.Invalid("Config.Prefix holds a brace, which Redis Cluster would take for a hash tag")
+		return errs.Invalid("Config.Prefix holds a brace, which Redis Cluster would take for a hash tag")
 	}
 	if c.MinReplicas < 0 {
-		return call.Invalid("Config.MinReplicas is negative")
+		return errs.Invalid("Config.MinReplicas is negative")
 	}
 	return errors.Join(
 		call.CheckLength("Config.Prefix", c.Prefix),

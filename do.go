@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/observe"
@@ -28,8 +29,11 @@ import (
 //
 // fn's context has ctx's values but not its cancellation, so a caller that hangs
 // up does not leave the work half done. It ends when the lease is lost or the
-// longest run is over. Once fn has succeeded its caller gets the value, even if
+// longest run is over, or when that happens to a run or lock around this call. Once fn has succeeded its caller gets the value, even if
 // Redis is away; the result is then saved in the background.
+//
+// This package's errors always speak of this call. If fn returns one that it got from
+// an inner call, the caller gets its text and its other causes, but it does not match.
 //
 // Results are stored as JSON of up to 4 MiB, unless [WithCodec] is given. A type
 // that JSON could change is refused before fn runs.
@@ -44,7 +48,7 @@ func Do[T any](ctx context.Context, c *Client, key Key, fn func(context.Context)
 	}
 	j := job[T]{engine: e, current: current, key: key, fn: fn}
 	defer j.current.End()
-	if err := j.prepare(options); err != nil {
+	if err := j.prepare(ctx, options); err != nil {
 		return zero, err
 	}
 
@@ -71,14 +75,14 @@ type job[T any] struct {
 }
 
 // prepare checks everything that can be checked before fn runs.
-func (j *job[T]) prepare(options []Option) (err error) {
+func (j *job[T]) prepare(ctx context.Context, options []Option) (err error) {
 	if j.fn == nil {
-		return call.Invalid("the function is nil")
+		return errs.Invalid("the function is nil")
 	}
 	if err := j.key.check(); err != nil {
 		return err
 	}
-	if j.options, err = call.Apply(options); err != nil {
+	if j.options, err = call.Apply(ctx, options); err != nil {
 		return err
 	}
 	j.options.Retention = cmp.Or(j.options.Retention, j.engine.Retention)
@@ -86,10 +90,10 @@ func (j *job[T]) prepare(options []Option) (err error) {
 	if hook := j.options.Reconcile; hook != nil {
 		j.reconcile, _ = hook.(func(context.Context, UnknownRun) (T, error))
 		if j.reconcile == nil {
-			return call.Invalid("WithReconcile's hook does not return %v", reflect.TypeFor[T]())
+			return errs.Invalid("WithReconcile's hook does not return %v", reflect.TypeFor[T]())
 		}
 		if j.options.Rerun {
-			return call.Invalid("WithReconcile and WithRerun exclude each other")
+			return errs.Invalid("WithReconcile and WithRerun exclude each other")
 		}
 	}
 	j.codec, err = result.CodecFor[T](j.options.Codec)
@@ -112,40 +116,35 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 	if j.reconcile != nil {
 		request.Settle = e.SettleDelay
 	}
-	worthWaiting := func(seen record.Seen) bool { return seen.State == record.Running && seen.Input == request.Input }
 
 	run, seen, err := record.Claim(ctx, e.Runner, request)
 	wait := *cmp.Or(j.options.Wait, &e.Wait)
-	if !worthWaiting(seen) || wait == 0 {
+	if !request.UnderWay(seen) || wait == 0 {
 		return run, seen, err
+	}
+	if _, own := lease.Enclosing(ctx, func(h runHolder) bool { return h.Key() == request.Key }); own {
+		return nil, seen, nil // it would be waiting for itself
 	}
 
-	// Only a duplicate pays for listening, and it must look again once it does.
-	deadline := time.Now().Add(wait)
-	listener := e.Wake.Listen(request.Key)
-	defer listener.Close()
-	request.Wake = true
-	for {
-		run, seen, err = record.Claim(ctx, e.Runner, request)
-		left := time.Until(deadline)
-		if worthWaiting(seen) && left > 0 {
-			if err = listener.Wait(ctx, min(left, time.Millisecond-seen.Lapsed)); err == nil {
-				continue
-			}
-		}
-		if err != nil && ctx.Err() != nil {
-			err = fmt.Errorf("%w: %w", ErrInProgress, ctx.Err())
-		}
-		return run, seen, err
+	waiting, leave := e.Waiting(ctx)
+	defer leave()
+	run, seen, err = e.Waiters.Await(waiting, request, seen, wait)
+	switch {
+	case !request.UnderWay(seen):
+	case ctx.Err() != nil:
+		err = fmt.Errorf("%w: %w", ErrInProgress, ctx.Err())
+	case waiting.Err() != nil:
+		err = ErrClosed
 	}
+	return run, seen, err
 }
 
 // answer is what a call gets from a record that it could not claim.
 func (j *job[T]) answer(seen record.Seen) (zero T, _ error) {
 	switch {
 	case seen.State == record.Consumed:
-		return zero, j.fail(record.ErrTokenUsed)
-	case seen.Input != j.options.Input:
+		return zero, j.fail(errs.TokenUsed)
+	case !j.options.Input.Matches(seen.Input):
 		return zero, j.fail(ErrMismatch)
 	case seen.State == record.Running:
 		return zero, j.fail(ErrInProgress)
@@ -170,8 +169,8 @@ var failures = []struct {
 	{ErrMismatch, observe.Mismatch},
 	{ErrUnknownOutcome, observe.Unknown},
 	{ErrUnavailable, observe.Unavailable},
-	{record.ErrTokenUsed, observe.Refused},
-	{record.ErrTokenInvalid, observe.Refused},
+	{errs.TokenUsed, observe.Refused},
+	{errs.TokenInvalid, observe.Refused},
 }
 
 // fail notes why the function did not run, and returns err.

@@ -1,50 +1,46 @@
 package onceward
 
 import (
-	"errors"
-
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/result"
-	"github.com/onceward/onceward/internal/runner"
 )
 
 // What became of an earlier call with the same key. The function did not run.
 var (
 	// ErrInProgress means that another run did not end within the wait. Try again later.
-	ErrInProgress = errors.New("onceward: another call with this key is still running; try again later")
+	ErrInProgress = errs.InProgress
 
 	// ErrMismatch means that the key was first used with other [WithInput] values.
-	ErrMismatch = errors.New("onceward: this key was first used with different input; use a new key for a new request")
+	ErrMismatch = errs.Mismatch
 
 	// ErrUnknownOutcome means that an earlier run failed or was cut off, and may
 	// have had its effect.
-	ErrUnknownOutcome = errors.New("onceward: an earlier run with this key may or may not have had its effect; " +
-		"settle it with WithReconcile, WithRerun or Client.Resolve")
+	ErrUnknownOutcome = errs.UnknownOutcome
 
 	// ErrResultLost means that an earlier run succeeded, but its result was too
 	// large, or could not be stored or read back whole.
-	ErrResultLost = result.ErrLost
+	ErrResultLost = errs.ResultLost
 )
 
 // Why a call could not be made. The function did not run.
 var (
 	// ErrUnavailable means that Redis gave no answer that can be relied on. It
 	// wraps the cause, which may be the context's error. The call can be retried.
-	ErrUnavailable = runner.ErrUnavailable
+	ErrUnavailable = errs.Unavailable
 
 	// ErrUnsafeServer is an [ErrUnavailable] for a server that may evict keys or
 	// that hides INFO. Its text names the setting to change.
-	ErrUnsafeServer = runner.ErrUnsafeServer
+	ErrUnsafeServer = errs.UnsafeServer
 
 	// ErrClosed is an [ErrUnavailable] after [Client.Close] or [Client.Shutdown].
-	ErrClosed = runner.ErrClosed
+	ErrClosed = errs.Closed
 
 	// ErrForeignValue means that the Redis key holds something else, such as a
 	// record of a newer format. It is never overwritten.
-	ErrForeignValue = runner.ErrForeignValue
+	ErrForeignValue = errs.ForeignValue
 
 	// ErrInvalidArgument is wrapped by every error about a bad argument or setting.
-	ErrInvalidArgument = call.ErrInvalid
+	ErrInvalidArgument = errs.InvalidArgument
 )
 
 // NotDone marks an error of [Do]'s function after which nothing has happened,
@@ -52,7 +48,7 @@ var (
 // the caller gets err.
 //
 // Use it only when certain. A timeout or a dropped connection is not certain.
-func NotDone(err error) error { return call.NotDone(err) }
+func NotDone(err error) error { return errs.NotDone(err) }
 
 // Final marks an error of [Do]'s function as its answer, such as a declined
 // card. The first caller and every retry get the same [*FinalError], which

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
@@ -51,7 +52,7 @@ func (c *Client) FirstEach(ctx context.Context, each []Key, ttl time.Duration) (
 	}
 	defer current.End()
 	if len(each) > maxGuardKeys {
-		return nil, call.Invalid("FirstEach was given %d keys, and the limit is %d", len(each), maxGuardKeys)
+		return nil, errs.Invalid("FirstEach was given %d keys, and the limit is %d", len(each), maxGuardKeys)
 	}
 	if err := call.CheckDuration("the ttl", ttl); err != nil {
 		return nil, err

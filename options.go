@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // An Option changes one call of [Do].
@@ -15,9 +16,10 @@ type Option func(*call.Options)
 //
 // Strings, []byte and integers are compared by value, whatever their type's
 // name or width. Anything else is compared as JSON, by meaning, and is refused
-// if JSON would leave part of it out. Several WithInput options add up.
+// if JSON would leave part of it out. A time is its instant, a nil map or slice is an
+// empty one, and a struct's field that is zero or empty does not count. Several WithInput options add up.
 func WithInput(values ...any) Option {
-	return func(o *call.Options) { o.Input, o.Err = o.Input.With(values...) }
+	return func(o *call.Options) { o.Input, o.Err = o.Input.With(o.Context, values...) }
 }
 
 // WithRetention sets how long this result is replayed, in place of Config.Retention.
@@ -56,7 +58,7 @@ func WithRerun() Option {
 func WithReconcile[T any](hook func(ctx context.Context, run UnknownRun) (T, error)) Option {
 	return func(o *call.Options) {
 		if o.Reconcile = hook; hook == nil {
-			o.Err = call.Invalid("WithReconcile's hook is nil")
+			o.Err = errs.Invalid("WithReconcile's hook is nil")
 		}
 	}
 }
@@ -77,7 +79,7 @@ type Codec[T any] interface {
 func WithCodec[T any](codec Codec[T]) Option {
 	return func(o *call.Options) {
 		if o.Codec = codec; codec == nil {
-			o.Err = call.Invalid("WithCodec's codec is nil")
+			o.Err = errs.Invalid("WithCodec's codec is nil")
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
@@ -34,7 +34,7 @@ const (
 
 // perform makes a claimed run, and records how it ended.
 func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err error) {
-	work := lease.Keep(ctx, runHolder{run, j.engine}, lease.Terms{
+	work := j.engine.Leases.Keep(ctx, runHolder{run, j.engine}, lease.Terms{
 		Lease:      j.engine.Lease,
 		SafeUntil:  run.SafeUntil,
 		LostErr:    ErrLeaseLost,
@@ -53,15 +53,15 @@ func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err err
 // work calls the user's code: the reconcile hook if it is needed, then the function.
 func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _ error) {
 	nothingHappened := notDone
-	if j.reconcile != nil && !run.TookOver.IsZero() {
-		value, err := j.reconcile(ctx, UnknownRun{Key: j.key, Began: run.TookOver})
+	if j.reconcile != nil && run.TookOver != nil {
+		value, err := j.reconcile(ctx, UnknownRun{Key: j.key, Began: run.TookOver.Began, Attempt: run.TookOver.Attempt})
 		switch {
-		case call.IsNotDone(err):
+		case errs.IsNotDone(err):
 			nothingHappened = neverDone
 		case err == nil || result.AsFinal(err) != nil:
 			return reconciled, value, err
 		default:
-			return notStarted, zero, fmt.Errorf("%w (the reconcile hook could not tell: %w)", ErrUnknownOutcome, err)
+			return notStarted, zero, fmt.Errorf("%w (the reconcile hook could not tell: %w)", ErrUnknownOutcome, errs.FromRun(err))
 		}
 	}
 
@@ -71,12 +71,12 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 	}
 
 	switch value, err := j.fn(ctx); {
-	case call.IsNotDone(err):
-		return nothingHappened, zero, call.Unmark(err)
+	case errs.IsNotDone(err):
+		return nothingHappened, zero, errs.FromRun(err)
 	case err == nil || result.AsFinal(err) != nil:
 		return answered, value, err
 	default:
-		return inDoubt, zero, err
+		return inDoubt, zero, errs.FromRun(err)
 	}
 }
 
@@ -135,3 +135,5 @@ func (h runHolder) Lost() {
 	h.engine.Logger.Warn("onceward: a run lost its lease, and its context has been cancelled")
 	h.engine.Notify(observe.RunLeaseLost)
 }
+
+func (runHolder) Overdue() {}

@@ -7,18 +7,27 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/observe"
 )
 
-// ErrNotUnknown is [Client.Resolve]'s error for a key that is absent, running or done.
-var ErrNotUnknown = errors.New("onceward: only an unknown outcome can be resolved, and this key has none")
+// Why [Client.Resolve] changed nothing.
+var (
+	// ErrNotUnknown means that the key is absent, running or done.
+	ErrNotUnknown = record.ErrNotUnknown
+
+	// ErrLaterAttempt means that the attempt in doubt is not the one that the
+	// resolution names, or that [DidNotHappen] names none and there have been several.
+	ErrLaterAttempt = record.ErrLaterAttempt
+)
 
 // A Resolution is what an unknown run turned out to have done.
 type Resolution struct {
 	decided   bool
 	outcome   string // empty if it did not happen
+	attempt   string
 	retention time.Duration
 	err       error
 }
@@ -26,7 +35,7 @@ type Resolution struct {
 // Happened says that the run had its effect, and that retries are to get value.
 // Of the options, [WithCodec] and [WithRetention] apply.
 func Happened[T any](value T, options ...Option) Resolution {
-	o, err := call.Apply(options)
+	o, err := call.Apply(context.Background(), options)
 	if err != nil {
 		return Resolution{err: err}
 	}
@@ -36,7 +45,7 @@ func Happened[T any](value T, options ...Option) Resolution {
 	}
 	outcome, err := result.Value(codec, value)
 	if err != nil {
-		return Resolution{err: call.Invalid("%w", err)}
+		return Resolution{err: errs.Invalid("%w", err)}
 	}
 	return Resolution{decided: true, outcome: outcome.String(), retention: o.Retention}
 }
@@ -53,8 +62,16 @@ func Failed(code, message string) Resolution {
 	return Resolution{decided: true, outcome: result.Final(&FinalError{Code: code, Message: message}).String()}
 }
 
-// DidNotHappen says that the run had no effect, so that a retry runs again.
+// DidNotHappen says that the run had no effect, so that a retry runs again. If the
+// key has been in doubt more than once, it needs [Resolution.OfAttempt].
 func DidNotHappen() Resolution { return Resolution{decided: true} }
+
+// OfAttempt names the attempt that was looked into, as [UnknownRun] or [Status] gave
+// it. If the key has been tried again since, Resolve returns [ErrLaterAttempt].
+func (r Resolution) OfAttempt(attempt string) Resolution {
+	r.attempt = attempt
+	return r
+}
 
 // Resolve settles an unknown outcome. If the run is merely slow, it can no longer
 // store its own result. After [ErrUnavailable], [Client.Status] tells whether
@@ -70,13 +87,13 @@ func (c *Client) Resolve(ctx context.Context, key Key, resolution Resolution) er
 		return err
 	}
 	if !resolution.decided {
-		return call.Invalid("the Resolution is empty; use Happened, Failed or DidNotHappen")
+		return errs.Invalid("the Resolution is empty; use Happened, Failed or DidNotHappen")
 	}
 
 	name := e.Keys.Key(e.Records, key.Scope, key.ID)
-	resolved, err := record.Resolve(ctx, e.Runner, name, resolution.outcome, cmp.Or(resolution.retention, e.Retention))
-	if current.Conclude(resolved, err) == nil && !resolved {
-		return ErrNotUnknown
+	err = record.Resolve(ctx, e.Runner, name, resolution.outcome, resolution.attempt, cmp.Or(resolution.retention, e.Retention))
+	if err = current.Conclude(true, err); errors.Is(err, ErrNotUnknown) || errors.Is(err, ErrLaterAttempt) {
+		current.Outcome = observe.Refused
 	}
 	return err
 }

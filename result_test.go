@@ -106,3 +106,93 @@ func (suite) CodecStoresAnyBytes(t *testing.T, d *rig.Deployment) {
 		a.WantError(key, onceward.ErrResultLost) // read as JSON
 	}
 }
+
+// renamed reads itself in the usual way, through a type without its methods.
+type renamed struct {
+	Amount   int    `json:"amount,omitempty"`
+	Currency string `json:"currency"`
+}
+
+func (r *renamed) UnmarshalJSON(text []byte) error {
+	type plain renamed
+	*r = renamed{Currency: "USD"}
+	return json.Unmarshal(text, (*plain)(r))
+}
+
+// migrated knows its field's former name.
+type migrated struct{ Amount int }
+
+func (m *migrated) UnmarshalJSON(text []byte) error {
+	var both struct{ Amount, Cents int }
+	err := json.Unmarshal(text, &both)
+	m.Amount = both.Amount + both.Cents
+	return err
+}
+
+// opaque has nothing in common with its JSON.
+type opaque struct{ units int }
+
+func (o opaque) MarshalJSON() ([]byte, error) { return json.Marshal(map[string]int{"cents": o.units}) }
+
+func (o *opaque) UnmarshalJSON(text []byte) error {
+	var fields map[string]int
+	err := json.Unmarshal(text, &fields)
+	o.units = fields["cents"]
+	return err
+}
+
+func wantRead[T any](t *testing.T, in *fixture.Instance, stored string, want T) {
+	t.Helper()
+	if got, err := replayOf[T](t, in, json.RawMessage(stored)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%s came back as %#v, %v", stored, got, err)
+	}
+}
+
+func wantLost[T any](t *testing.T, in *fixture.Instance, stored string) {
+	t.Helper()
+	if got, err := replayOf[T](t, in, json.RawMessage(stored)); !errors.Is(err, onceward.ErrResultLost) {
+		t.Errorf("%s came back as %#v, %v", stored, got, err)
+	}
+}
+
+func TestFieldThatMayHaveBeenRenamedLosesTheResult(t *testing.T) {
+	a := fixture.New(t, rig.Shared(t, rig.Miniredis))
+	wantLost[renamed](t, a, `{"cents":4200,"currency":"EUR"}`)
+	wantLost[renamed](t, a, `{"amount":4200,"unit":"EUR"}`)
+	wantLost[map[string][]*renamed](t, a, `{"a":[{"cents":4200,"currency":"EUR"}]}`)
+	wantLost[opaque](t, a, `{"amount":4200}`)
+	wantLost[struct {
+		Amount int `json:",omitempty"`
+	}](t, a, `{"Cents":4200}`)
+	wantLost[struct{ Total struct{ Tax, Cents int } }](t, a, `{"Cents":4200,"Total":{"Tax":1}}`)
+}
+
+func TestUnknownFieldIsPassedOverWhereNoneCanHaveBeenRenamed(t *testing.T) {
+	type line struct {
+		Cents int
+		Note  string `json:",omitempty"`
+	}
+	type embedding struct{ line }
+	a := fixture.New(t, rig.Shared(t, rig.Miniredis))
+	wantRead(t, a, `{"cents":4200,"Tip":5}`, struct{ Cents int }{4200})
+	wantRead(t, a, `{"Lines":[{"Cents":1}],"Tip":{"a":[5]}}`, struct{ Lines []line }{[]line{{Cents: 1}}})
+	wantRead(t, a, `{"Cents":1,"Note":"n","Tip":5}`, embedding{line{1, "n"}})
+	wantRead(t, a, `{"amount":4200,"currency":"EUR","tip":5}`, renamed{4200, "EUR"})
+	wantRead(t, a, `{"currency":"EUR"}`, renamed{0, "EUR"})
+	wantRead(t, a, `{"Cents":4200}`, migrated{4200})
+	wantRead(t, a, `{"cents":0}`, opaque{})
+}
+
+func TestRawMessageIsReplayedByteForByte(t *testing.T) {
+	type signed struct {
+		Payload json.RawMessage
+		ByID    map[int]struct{ Parts []*json.RawMessage }
+	}
+	a := fixture.New(t, rig.Shared(t, rig.Miniredis))
+	for _, text := range []string{`{"a": 1,  "b": "<\u0041>"}`, "\n\t[1, {}]\r\n", " 7 ", `"x"`, "[ ]"} {
+		raw := json.RawMessage(text)
+		wantSameReplay(t, a, raw)
+		wantSameReplay(t, a, map[string]json.RawMessage{"<\"": raw, "b": json.RawMessage("1")})
+		wantSameReplay(t, a, signed{raw, map[int]struct{ Parts []*json.RawMessage }{7: {[]*json.RawMessage{&raw, nil, &raw}}}})
+	}
+}

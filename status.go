@@ -37,6 +37,9 @@ type Status struct {
 	Began time.Time     // on the store's clock; Redis has it for Running and Unknown, oncesql for Done
 	TTL   time.Duration // until the record is forgotten
 
+	// Attempt names the latest try of a Running or Unknown key, for [Resolution.OfAttempt].
+	Attempt string
+
 	// When State is Done, a retry gets one of these two.
 	Result []byte // as it is stored: JSON, or what the codec wrote
 	Err    error  // a *FinalError, or an ErrResultLost
@@ -63,7 +66,7 @@ func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
 		return Status{}, current.Conclude(false, err)
 	}
 	seen, ttl, err := record.ParseStatus(run.Reply())
-	status := Status{State: states[seen.State], Began: seen.Began, TTL: ttl, Guarded: guard.Reply() == "held"}
+	status := Status{State: states[seen.State], Began: seen.Began, TTL: ttl, Attempt: seen.Attempt, Guarded: guard.Reply() == "held"}
 	if seen.State == record.Done {
 		var encoded string
 		if encoded, status.Err = result.Split(seen.Outcome); status.Err == nil {
@@ -77,6 +80,9 @@ func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
 type UnknownRun struct {
 	Key   Key
 	Began time.Time // of the first run with this key, on Redis's clock
+
+	// Attempt names the try that is in doubt, for [Resolution.OfAttempt].
+	Attempt string
 }
 
 // UnknownRuns yields each run whose outcome is unknown, in no order. It scans
@@ -126,7 +132,7 @@ func unknownAmong(ctx context.Context, e *engine.Engine, names []string) (runs [
 		scope, id, ours := e.Keys.Parse(e.Records, names[i])
 		// One foreign value must not hide the runs beside it.
 		if seen, _, err := record.ParseStatus(op.Reply()); ours && err == nil && seen.State == record.Unknown {
-			runs = append(runs, UnknownRun{Key: Key{Scope: scope, ID: id}, Began: seen.Began})
+			runs = append(runs, UnknownRun{Key: Key{Scope: scope, ID: id}, Began: seen.Began, Attempt: seen.Attempt})
 		}
 	}
 	return runs, nil

@@ -9,8 +9,11 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/fixture"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/lua"
+	"github.com/onceward/onceward/oncetest"
+	"github.com/onceward/onceward/token"
 )
 
 func hookThatSays(value string, err error) onceward.Option {
@@ -60,7 +63,7 @@ func (suite) HookIsNotAskedAboutAFirstRun(t *testing.T, d *rig.Deployment) {
 
 func (suite) HookFindsTheResult(t *testing.T, d *rig.Deployment) {
 	a := longUnknown(t, d)
-	want := onceward.UnknownRun{Key: order, Began: a.StatusOf(order).Began}
+	want := onceward.UnknownRun{Key: order, Began: a.StatusOf(order).Began, Attempt: a.StatusOf(order).Attempt}
 	a.WantReplay(order, "looked up", onceward.WithReconcile(func(_ context.Context, run onceward.UnknownRun) (string, error) {
 		fixture.Equal(t, "the run that the hook is told of", run, want)
 		return "looked up", nil
@@ -205,4 +208,48 @@ func (suite) AbandonedResolveThatLandsLateLeavesALaterRun(t *testing.T, d *rig.D
 
 	late.Release(t)
 	a.WantError(order, onceward.ErrUnknownOutcome)
+}
+
+func (suite) DoubtIsWrittenBackWhenRedisHasLostTheRecord(t *testing.T, d *rig.Deployment) {
+	a := fixture.New(t, d)
+	flush := func() { fixture.Must(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, order)).Err()) }
+	run := a.Begin(t.Context(), order, onceward.WithInput(1))
+	flush()
+	fixture.Is(t, run.End("", io.EOF).Err(), io.EOF)
+	a.WantError(order, onceward.ErrUnknownOutcome, onceward.WithInput(1))
+
+	// A rerun that does nothing stands for the doubt that it took over.
+	rerun := a.Begin(t.Context(), order, onceward.WithInput(1), onceward.WithRerun())
+	flush()
+	fixture.Is(t, rerun.End("", onceward.NotDone(errDeclined)).Err(), errDeclined)
+	a.WantError(order, onceward.ErrUnknownOutcome, onceward.WithInput(1))
+}
+
+func TestSlowRunCannotStoreItsResultLongAfterDidNotHappen(t *testing.T) {
+	env := oncetest.New(t)
+	store, err := token.New(env.Client, token.Config{TTL: time.Hour})
+	fixture.Must(t, err)
+	owner := token.Owner{Subject: "ann"}
+	issued, err := store.Issue(t.Context(), owner)
+	fixture.Must(t, err)
+	tokenKey, _ := owner.Key(issued)
+	slow := []*fixture.Run{
+		fixture.Begin(t, func(fn func(context.Context) (string, error)) (string, error) {
+			return onceward.Do(t.Context(), env.Client, order, fn)
+		}),
+		fixture.Begin(t, func(fn func(context.Context) (string, error)) (string, error) {
+			return token.Do(t.Context(), store, owner, issued, fn)
+		}),
+	}
+
+	env.Advance(time.Minute)
+	fixture.Must(t, errors.Join(env.Client.Resolve(t.Context(), order, onceward.DidNotHappen()), store.Resolve(t.Context(), tokenKey, onceward.DidNotHappen())))
+	env.Advance(24 * time.Hour)
+	for _, run := range slow {
+		run.Succeed("late")
+	}
+	got, err := onceward.Do(t.Context(), env.Client, order, fixture.Return("new", nil))
+	fixture.Must(t, err)
+	fixture.Equal(t, "the answer", got, "new")
+	fixture.Is(t, store.Consume(t.Context(), owner, issued), token.ErrInvalid)
 }

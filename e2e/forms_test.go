@@ -118,3 +118,15 @@ func testBackButton(t *testing.T, browser context.Context, samePage string) {
 		tb.awaitText("This form was already sent")
 	})
 }
+
+func TestALockedFormKeepsTheKeyboardsFocus(t *testing.T) {
+	s := openShop(t, true)
+	tb := openTab(t, startBrowser(t), s.url+"/form")
+	// An answer in another frame leaves this page in place.
+	tb.eval(`document.body.append(Object.assign(document.createElement("iframe"), {name: "answer"})) ?? (document.forms[0].target = "answer")`)
+	tb.eval(`document.getElementById("pay").focus() ?? document.getElementById("pay").click()`)
+	s.awaitRequests(1)
+	tb.want(`document.getElementById("pay").disabled + " " + document.activeElement.tagName`, "true FORM")
+	tb.eval(`dispatchEvent(new Event("pagehide"))`)
+	tb.want(`document.activeElement.id + " " + document.forms[0].hasAttribute("tabindex")`, "pay false")
+}

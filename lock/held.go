@@ -35,7 +35,8 @@ func (h *Held) Fence() int64 { return h.fence }
 
 // Context has the values of the context that took the lock, but not its
 // cancellation. It ends at Unlock, or with the cause [ErrLost] before anybody
-// else can have the lock.
+// else can have the lock. If the lock was taken inside a run or lock whose lease is
+// lost, it ends with that cause.
 func (h *Held) Context() context.Context { return h.keeper }
 
 // ID is what [Status.Holder] shows while this lock is held. With several names it
@@ -59,7 +60,9 @@ func (h *Held) Unlock(ctx context.Context) error {
 			defer cancel()
 		}
 		if h.err = h.release(ctx); lost != nil {
-			h.err = lost
+			if h.err = lost; !errors.Is(lost, ErrLost) {
+				h.err = fmt.Errorf("%w: %w", ErrLost, lost)
+			}
 		} else if errors.Is(h.err, ErrLost) {
 			(*renewer)(h).Lost()
 		}
@@ -95,7 +98,7 @@ func (h *Held) takeEach(ctx context.Context, names []string, wait bool) error {
 		h.mu.Unlock()
 
 		if i == 0 && len(names) > 1 {
-			interim := lease.Keep(ctx, (*renewer)(h), lease.Terms{Lease: h.locker.config.Lease, SafeUntil: won.safeUntil(), LostErr: ErrLost})
+			interim := h.locker.home().Leases.Keep(ctx, (*renewer)(h), lease.Terms{Lease: h.locker.config.Lease, SafeUntil: won.safeUntil(), LostErr: ErrLost})
 			defer interim.Stop() //nolint:errcheck // gather's extension tests whether all are still held.
 		}
 	}
@@ -106,7 +109,7 @@ func (h *Held) takeEach(ctx context.Context, names []string, wait bool) error {
 func (h *Held) keep(ctx context.Context) {
 	config := h.locker.config
 	h.locker.home().Retain()
-	h.keeper = lease.Keep(ctx, (*renewer)(h), lease.Terms{
+	h.keeper = h.locker.home().Leases.Keep(ctx, (*renewer)(h), lease.Terms{
 		Lease:      config.Lease,
 		SafeUntil:  h.safeUntil(),
 		LostErr:    ErrLost,
@@ -119,6 +122,12 @@ func (h *Held) tries() []*try {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.won
+}
+
+// covers reports whether h holds the Redis key that name is for l.
+func (h *Held) covers(l *Locker, name string) bool {
+	key := l.keys(l.home(), name).Lock
+	return h.locker.home() == l.home() && slices.ContainsFunc(h.tries(), func(t *try) bool { return t.sites[0].keys.Lock == key })
 }
 
 func (h *Held) safeUntil() time.Time {
@@ -161,4 +170,11 @@ func (r *renewer) Lost() {
 	home := r.locker.home()
 	home.Logger.Warn("onceward: a lock was lost before it was released")
 	home.Notify(observe.LockLeaseLost)
+}
+
+// Overdue frees a lock that its holder has not unlocked in time.
+func (r *renewer) Overdue() {
+	for _, t := range (*Held)(r).tries() {
+		t.giveBack()
+	}
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -38,6 +38,9 @@ func (l *Locker) TryLockAll(ctx context.Context, names ...string) (*Held, error)
 // With calls fn while holding the lock, and releases it even if fn panics. fn's
 // context is [Held.Context]. If the lock was lost, the error is an [ErrLost],
 // even when fn returned nil.
+//
+// [ErrHeld] and [onceward.ErrUnavailable] always mean that fn did not run. If fn returns
+// one from an inner call, the caller gets its text and its other causes, but it does not match.
 func (l *Locker) With(ctx context.Context, name string, fn func(ctx context.Context, fence int64) error) error {
 	return l.with(ctx, observe.Lock, fn, name)
 }
@@ -54,7 +57,7 @@ func (l *Locker) WithAll(ctx context.Context, names []string, fn func(ctx contex
 
 func (l *Locker) with(ctx context.Context, how observe.Operation, fn func(context.Context, int64) error, names ...string) (err error) {
 	if fn == nil {
-		return call.Invalid("the function is nil")
+		return errs.Invalid("the function is nil")
 	}
 	held, err := l.acquire(ctx, how, names...)
 	if err != nil {
@@ -66,7 +69,7 @@ func (l *Locker) with(ctx context.Context, how observe.Operation, fn func(contex
 			err = errors.Join(lost, err)
 		}
 	}()
-	return fn(held.Context(), held.Fence())
+	return errs.Mask(fn(held.Context(), held.Fence()), ErrHeld, errs.Unavailable, errs.ForeignValue, errs.InvalidArgument)
 }
 
 func (l *Locker) acquire(parent context.Context, how observe.Operation, names ...string) (*Held, error) {
@@ -77,7 +80,7 @@ func (l *Locker) acquire(parent context.Context, how observe.Operation, names ..
 	defer current.End()
 
 	if len(names) == 0 || len(names) > maxNames {
-		return nil, call.Invalid("%d lock names were given, and there must be from 1 to %d", len(names), maxNames)
+		return nil, errs.Invalid("%d lock names were given, and there must be from 1 to %d", len(names), maxNames)
 	}
 	if len(names) > 1 {
 		names = slices.Compact(slices.Sorted(slices.Values(names)))

@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 )
 
@@ -25,6 +26,10 @@ var (
 	// ErrHeld means that somebody holds the lock, or is in line for it. When
 	// Redis cannot say, the error is [onceward.ErrUnavailable] instead.
 	ErrHeld = errors.New("onceward: the lock is held")
+
+	// ErrAlreadyHeld means that the call was made with the context of a holder of the same
+	// lock, and so would wait for itself. Locks are not reentrant.
+	ErrAlreadyHeld = errors.New("onceward: the caller already holds this lock")
 
 	// ErrLost means that the lock may have passed to somebody else before it was released.
 	ErrLost = errors.New("onceward: the lock was lost")
@@ -39,7 +44,7 @@ type Config struct {
 	// default is the Client's lease, 10 s unless that was changed.
 	Lease time.Duration
 
-	// LongestHold, if set, is when renewal stops and the holder's context ends.
+	// LongestHold, if set, is when the holder's context ends and the lock is released.
 	LongestHold time.Duration
 
 	// BareNames makes a lock's name its Redis key, with no prefix, as in redsync.
@@ -71,7 +76,7 @@ func New(c *onceward.Client, config Config) (*Locker, error) {
 // There is no order among the waiters of different Lockers: they poll.
 func NewQuorum(clients []*onceward.Client, config Config) (*Locker, error) {
 	if len(clients) == 0 {
-		return nil, call.Invalid("NewQuorum was given no Client")
+		return nil, errs.Invalid("NewQuorum was given no Client")
 	}
 	l := &Locker{}
 	for _, c := range clients {
@@ -80,7 +85,7 @@ func NewQuorum(clients []*onceward.Client, config Config) (*Locker, error) {
 			return nil, engine.ErrNoClient
 		}
 		if slices.Contains(l.servers, e) {
-			return nil, call.Invalid("NewQuorum was given one Client twice")
+			return nil, errs.Invalid("NewQuorum was given one Client twice")
 		}
 		l.servers = append(l.servers, e)
 	}
@@ -107,7 +112,7 @@ func (l *Locker) keys(server *engine.Engine, name string) keys.LockKeys {
 func (l *Locker) checkName(name string) error {
 	for _, server := range l.servers {
 		if l.config.BareNames && strings.HasPrefix(name, string(server.Keys)) {
-			return call.Invalid("a bare lock name may not start with the Client's Prefix, where Onceward's own keys are")
+			return errs.Invalid("a bare lock name may not start with the Client's Prefix, where Onceward's own keys are")
 		}
 	}
 	return call.CheckName("the lock's name", name)

@@ -71,7 +71,7 @@ func TestWaitersKeepTheirOrderWhenTheQueueIsLost(t *testing.T) {
 		queue := keys[slices.IndexFunc(keys, func(key string) bool { return strings.Contains(key, "queue:") })]
 		// One that is woken for nothing, as all are when the subscription changes, must not lose its place by it.
 		second := admin.ZRangeArgs(ctx, redis.ZRangeArgs{Key: queue, Start: 0, Stop: "+inf", ByScore: true}).Val()[1]
-		rig.Eventually(t, "the wake-up is heard", func() bool { return admin.Publish(ctx, d.Prefix+"wake:", second).Val() > 0 })
+		rig.Eventually(t, "the wake-up is heard", func() bool { return admin.Publish(ctx, d.Prefix+"wake:"+second[:12], second).Val() > 0 })
 		time.Sleep(100 * time.Millisecond)
 		admin.Del(ctx, queue)
 	})
@@ -274,7 +274,7 @@ func TestManyNamesLeaveNothingBehind(t *testing.T) {
 	wg.Wait()
 
 	admin := d.Admin(t)
-	if channels := admin.PubSubChannels(t.Context(), "*").Val(); len(channels) != 2 {
+	if channels := admin.PubSubChannels(t.Context(), "*").Val(); len(channels) != 1 {
 		t.Errorf("subscriptions: %q", channels)
 	}
 	keys := d.Keys(t)
@@ -304,4 +304,38 @@ func waitOnce(ctx context.Context, holder, waiter *lock.Locker, name string) err
 		return got.err
 	}
 	return got.held.Unlock(ctx)
+}
+
+func TestOrderOutlastsAStallOfRedis(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Single)
+	patient := func(o *redis.UniversalOptions) { o.ReadTimeout = rig.Patience }
+	instance := func() *lock.Locker { return lockerOn(t, newClient(t, d.Client(t, patient), d.Prefix), longLease) }
+	holder, early, late := instance(), []*lock.Locker{instance(), instance()}, instance()
+	held := mustLock(t, holder, "a")
+
+	served := make(chan int, 30)
+	arrive := func(l *lock.Locker, n int) {
+		go func() {
+			if err := l.With(t.Context(), "a", func(context.Context, int64) error { served <- n; return nil }); err != nil {
+				served <- -1
+			}
+		}()
+	}
+	for n := range 20 {
+		arrive(early[n%2], n)
+		awaitWaiters(t, holder, "a", n+1)
+	}
+	d.Servers[0].Pause(t)
+	go func() { _ = held.Unlock(t.Context()) }()
+	for range 10 {
+		arrive(late, 20)
+	}
+	time.Sleep(4 * time.Second)
+	d.Servers[0].Resume(t)
+	for want := range 30 {
+		if got := <-served; got != min(want, 20) {
+			t.Fatalf("turn %d went to waiter %d", want, got)
+		}
+	}
 }

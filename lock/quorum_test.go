@@ -131,3 +131,32 @@ func TestQuorumHasOneHolderWhileAChangingTwoAreDown(t *testing.T) {
 	stop()
 	wg.Wait()
 }
+
+func TestQuorumLockOutlivesARollingRestart(t *testing.T) {
+	t.Parallel()
+	three := []*rig.Deployment{rig.Start(t, rig.Single), rig.Start(t, rig.Single), rig.Start(t, rig.Single)}
+	l := newQuorum(t, three, lock.Config{Lease: 3 * time.Second})
+	held := mustLock(t, l, "a")
+	for _, d := range three {
+		d.Servers[0].Restart(t)
+		rig.Eventually(t, "the lock is put back", func() bool {
+			return held.Context().Err() != nil || d.Servers[0].Client.Get(t.Context(), d.Prefix+"lock:a").Val() == held.ID()
+		})
+	}
+	unlock(t, held)
+	if next := mustLock(t, l, "a"); next.Fence() <= held.Fence() {
+		t.Errorf("the fence went from %d to %d", held.Fence(), next.Fence())
+	}
+}
+
+func TestQuorumLockIsNotPutBackWithoutAMajority(t *testing.T) {
+	t.Parallel()
+	three := []*rig.Deployment{rig.Start(t, rig.Single), rig.Start(t, rig.Single), rig.Start(t, rig.Single)}
+	held := mustLock(t, newQuorum(t, three, lock.Config{Lease: 3 * time.Second}), "a")
+	for _, d := range three[:2] {
+		d.Servers[0].Do(t, "set", d.Prefix+"lock:a", "a rival that comes and goes", "px", 1500)
+	}
+	if err := awaitEnd(t, held.Context()); !errors.Is(err, lock.ErrLost) {
+		t.Fatalf("got %v, want ErrLost", err)
+	}
+}

@@ -15,9 +15,10 @@ const stragglerGrace = 25 * time.Millisecond
 type round struct {
 	context.Context
 
-	locker  *Locker
-	raiseTo int64 // the fence that an extension raises the counter to, if any
-	patient bool  // only a majority of yeses cuts the round short
+	locker   *Locker
+	raiseTo  int64         // the fence that an extension raises the counter to, if any
+	patient  bool          // only a majority of yeses cuts the round short
+	majority chan struct{} // of a patient round; closed by a majority of yeses
 
 	began  time.Time
 	cancel context.CancelFunc // nil on one server
@@ -41,6 +42,9 @@ func (r *round) note(yes bool, err error) (bool, error) {
 	reachedMajority := err == nil && (yes || !r.patient) && int(r.answers.Add(1)) == r.locker.majority()
 	last := int(r.ended.Add(1)) == len(r.locker.servers)
 
+	if reachedMajority && r.patient {
+		close(r.majority)
+	}
 	switch {
 	case r.cancel == nil:
 	case last:
@@ -49,6 +53,15 @@ func (r *round) note(yes bool, err error) (bool, error) {
 		time.AfterFunc(max(stragglerGrace, time.Since(r.began)), r.cancel)
 	}
 	return yes, err
+}
+
+// awaitMajority waits for a patient round, and reports whether a majority said yes.
+func (r *round) awaitMajority() bool {
+	select {
+	case <-r.majority:
+	case <-r.Done():
+	}
+	return r.heardMajority()
 }
 
 func (r *round) heardMajority() bool { return int(r.answers.Load()) >= r.locker.majority() }

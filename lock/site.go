@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	redsyncredis "github.com/go-redsync/redsync/v4/redis"
@@ -28,6 +29,9 @@ type site struct {
 	granted   bool
 	unsettled bool // the try may have landed unseen, or may land yet
 	refusal   string
+
+	mu                 sync.Mutex
+	restored, released bool
 }
 
 // awaited stands for asked on one server, which redsync always waits for.
@@ -46,7 +50,7 @@ func (s *site) acquire() (bool, error) {
 	if s.asked != awaited {
 		defer close(s.asked)
 	}
-	op := runner.NewOp(lua.LockAcquire, s.keys.Lock, s.keys.Queue, s.keys.Fence, t.value, t.locker.lease, t.waiter, t.place)
+	op := s.acquireOp(t.waiter, t.place)
 	reply, err := s.server.Runner.Do(t.acquiring.Context, op)
 	s.unsettled = op.Unsettled()
 
@@ -66,10 +70,43 @@ func (s *site) extend(r *round) (bool, error) {
 	t := s.try
 	op := runner.NewOp(lua.LockRenew, s.keys.Lock, t.value, t.locker.lease)
 	if r.raiseTo != 0 {
-		op = runner.NewOp(lua.LockRaise, s.keys.Lock, s.keys.Fence, t.value, t.locker.lease, strconv.FormatInt(r.raiseTo, 10))
+		op = s.raiseOp(r.raiseTo)
 	}
 	reply, err := s.server.Runner.Do(r.Context, op)
+	if reply == "-" && r.raiseTo == 0 && t.locker.isQuorum() {
+		go s.restore(r)
+	}
 	return r.note(reply == "+", err)
+}
+
+// restore puts the lock back on a server of a quorum that lacks it, as after a restart,
+// if the renewal r shows that a majority still has it. The next renewal tries again.
+func (s *site) restore(r *round) {
+	if !r.awaitMajority() {
+		return
+	}
+	s.mu.Lock()
+	wanted := !s.released
+	s.restored = s.restored || wanted
+	s.mu.Unlock()
+	if !wanted {
+		return
+	}
+
+	t, server := s.try, s.server.Runner
+	ctx, cancel := context.WithTimeout(server.Life(), t.locker.config.Lease/3)
+	defer cancel()
+	if _, err := server.Do(ctx, s.acquireOp("", "")); err == nil {
+		_, _ = server.Do(ctx, s.raiseOp(t.raisedTo.Load()))
+	}
+}
+
+func (s *site) acquireOp(waiter, place string) *runner.Op {
+	return runner.NewOp(lua.LockAcquire, s.keys.Lock, s.keys.Queue, s.keys.Fence, s.try.value, s.try.locker.lease, waiter, place)
+}
+
+func (s *site) raiseOp(fence int64) *runner.Op {
+	return runner.NewOp(lua.LockRaise, s.keys.Lock, s.keys.Fence, s.try.value, s.try.locker.lease, strconv.FormatInt(fence, 10))
 }
 
 func (s *site) release(r *round) (bool, error) {
@@ -100,20 +137,23 @@ func (s *site) giveBack() {
 // dismiss takes a waiter out of the queue, in the background. It marks the try in
 // the same step, which might otherwise land afterwards and put the waiter back.
 func (s *site) dismiss(waiter string) {
-	s.server.Runner.Insist(s.newRelease(waiter), s.try.locker.config.Lease)
+	s.server.Runner.Insist(s.newRelease(waiter, s.unsettled), s.try.locker.config.Lease)
 }
 
 // releaseOp returns nil if the try left nothing on this server.
 func (s *site) releaseOp() *runner.Op {
-	if <-s.asked; !s.granted && !s.unsettled {
+	<-s.asked
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.released = true; !s.granted && !s.unsettled && !s.restored {
 		return nil
 	}
-	return s.newRelease("")
+	return s.newRelease("", s.unsettled || s.restored)
 }
 
-func (s *site) newRelease(waiter string) *runner.Op {
+func (s *site) newRelease(waiter string, mayLandLater bool) *runner.Op {
 	mark := ""
-	if s.unsettled {
+	if mayLandLater {
 		mark = s.try.locker.lease
 	}
 	return runner.NewOp(lua.LockRelease, s.keys.Lock, s.keys.Queue, s.try.value, mark, waiter)

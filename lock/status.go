@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
@@ -103,7 +103,7 @@ func (l *Locker) All(ctx context.Context) iter.Seq2[Status, error] {
 // scan finds the names on a majority of servers, which include every held one.
 func (l *Locker) scan(ctx context.Context) (map[string]bool, error) {
 	if l.config.BareNames {
-		return nil, call.Invalid("locks with bare names cannot be listed; ask for each with Status")
+		return nil, errs.Invalid("locks with bare names cannot be listed; ask for each with Status")
 	}
 	names := map[string]bool{}
 	var errs []error

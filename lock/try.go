@@ -36,7 +36,8 @@ type try struct {
 	acquiring     round
 	waiter, place string // in the queue, if this try is a waiter's
 
-	fence atomic.Int64 // the largest that a server has offered
+	fence    atomic.Int64 // the largest that a server has offered
+	raisedTo atomic.Int64 // the fence of the hold, once it is chosen among several
 }
 
 // try asks for a name once. It returns ErrHeld, with the try that was refused,
@@ -85,9 +86,7 @@ func (t *try) acquire(ctx context.Context) error {
 		return nil
 	}
 
-	for i := range t.sites {
-		t.sites[i].giveBack()
-	}
+	t.giveBack()
 	switch {
 	case !t.acquiring.heardMajority():
 		return t.failure(err)
@@ -95,6 +94,13 @@ func (t *try) acquire(ctx context.Context) error {
 		return errLateGrant
 	}
 	return ErrHeld
+}
+
+// giveBack releases in the background whatever the try has won.
+func (t *try) giveBack() {
+	for i := range t.sites {
+		t.sites[i].giveBack()
+	}
 }
 
 func (t *try) safeUntil() time.Time {
@@ -107,7 +113,8 @@ func (t *try) safeUntil() time.Time {
 func (t *try) extend(ctx context.Context, raiseTo int64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r := &round{raiseTo: raiseTo, patient: true}
+	r := &round{raiseTo: raiseTo, patient: true, majority: make(chan struct{})}
+	t.raisedTo.Store(max(raiseTo, t.raisedTo.Load()))
 	r.begin(ctx, t.locker)
 	ok, err := t.mutex.ExtendContext(r)
 	if ok {

@@ -4,46 +4,61 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/lease"
 )
 
-const (
-	// Stock redsync wakes nobody when it unlocks.
-	barePoll = 50 * time.Millisecond
+// Stock redsync wakes nobody when it unlocks.
+const barePoll = 50 * time.Millisecond
 
-	firstQuorumPoll   = time.Millisecond
-	longestQuorumPoll = 50 * time.Millisecond
-)
+// willWait stands in a first try for the waiter that its caller may become.
+const willWait = "?"
+
+var quorumPolls = backoff.Schedule{First: time.Millisecond, Longest: 50 * time.Millisecond}
 
 // waiters numbers them, so that those who arrive in one batch keep their order.
 var waiters atomic.Uint64
 
 // take returns the try that won name.
 func (l *Locker) take(ctx context.Context, name string, wait bool) (*try, error) {
-	if !wait || !l.lines.has(name) {
+	if _, own := lease.Enclosing(ctx, func(r *renewer) bool { return (*Held)(r).covers(l, name) }); own {
+		if wait {
+			return nil, ErrAlreadyHeld
+		}
+		return nil, fmt.Errorf("%w: %w", ErrHeld, ErrAlreadyHeld)
+	}
+	if !wait {
+		return l.try(ctx, name, "", "")
+	}
+	if !l.lines.has(name) {
 		// Most locks are free, and then waiting's costs are never paid.
-		if t, err := l.try(ctx, name, "", ""); !wait || !errors.Is(err, ErrHeld) {
+		if t, err := l.try(ctx, name, willWait, ""); !errors.Is(err, ErrHeld) {
 			return t, err
 		}
 	}
 
+	waiting, stopWaiting := l.home().Waiting(ctx)
+	defer stopWaiting()
 	first, leave := l.lines.join(name)
 	defer leave()
 	await := l.queueUp
 	if l.isQuorum() {
 		await = l.poll
 	}
-	t, err := await(ctx, name, first)
-	if err != nil && ctx.Err() != nil {
+	switch t, err := await(waiting, name, first); {
+	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err() // whether it caught a try on the wire or not
+	case err != nil && waiting.Err() != nil:
+		return nil, onceward.ErrClosed
+	default:
+		return t, err
 	}
-	return t, err
 }
 
 // queueUp waits in the queue that Redis keeps, until it is woken for its turn.
@@ -52,7 +67,7 @@ func (l *Locker) queueUp(ctx context.Context, name string, first <-chan struct{}
 	home := l.home()
 	id := fmt.Sprintf("%s%016x", home.Wake.Inbox(), waiters.Add(1))
 	listener := home.Wake.Listen(id)
-	lookout, place := false, ""
+	place := ""
 	defer func() {
 		listener.Close()
 		// In an outage most calls never reach the queue, and undoing them would pile up.
@@ -74,15 +89,16 @@ func (l *Locker) queueUp(ctx context.Context, name string, first <-chan struct{}
 			t.sites[0].dismiss(refused.keptFor)
 		}
 
-		if lookout {
-			_ = listener.Wait(ctx, l.nextLook(refused.lookAfter))
-		} else {
-			select {
-			case <-first:
-				lookout = true
-			case <-listener.Woken():
-			case <-ctx.Done():
-			}
+		var due <-chan time.Time
+		if first == nil {
+			due = time.After(min(l.nextLook(refused.lookAfter), listener.NextPoll()))
+		}
+		select {
+		case <-first:
+			first = nil // from now on it polls for all in its line
+		case <-due:
+		case <-listener.Woken():
+		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
 			return t, ctx.Err()
@@ -125,8 +141,8 @@ func (l *Locker) poll(ctx context.Context, name string, first <-chan struct{}) (
 		return nil, ctx.Err()
 	}
 
-	for gap := firstQuorumPoll; ; gap = min(2*gap, longestQuorumPoll) {
-		if err := pause.For(ctx, gap/2+rand.N(gap/2)); err != nil { // jitter, against split votes
+	for polls := 1; ; polls++ {
+		if err := backoff.Sleep(ctx, quorumPolls.Delay(polls)); err != nil {
 			return nil, err
 		}
 		if t, err := l.try(ctx, name, "", ""); !errors.Is(err, ErrHeld) {

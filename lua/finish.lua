@@ -5,9 +5,8 @@ local function may_finish(key, attempt)
   if call('GETRANGE', key, '0', '15') == 'ow1r' .. attempt then return true end
 
   local r = parse(call('GET', key))
-  local lost = not r.attempt and not marked(r.marks, attempt)
-  if r.attempt ~= attempt and not lost then return false end
-  if r.state == 'w' then wake(key) end
+  if r.attempt ~= attempt and not lost(r, attempt) then return false end
+  wake_waiters(key, r)
   return true
 end
 

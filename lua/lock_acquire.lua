@@ -1,9 +1,12 @@
 -- Takes a lock for lease ms if it is free and nobody is ahead. A waiter that is
 -- refused joins the queue: at the end, or at the place that it had before.
+-- waiter is empty for a caller that will not wait, and "?" for one that will
+-- come back as a waiter.
 -- Replies "+" and the fence; or "-", the place, the ms after which it is worth
 -- looking again, and the waiter for whom the lock is being kept, if any.
 
-local LONGEST_ALIVE = 3000 -- ms
+local LONGEST_ALIVE = 2600 -- ms
+local QUEUE_TTL = '60000' -- ms; the longest stall of Redis that the order outlasts
 
 local function serve(key, queue, counter, value, lease, waiter)
   call('SET', key, value, 'PX', lease)
@@ -17,7 +20,7 @@ local function join(queue, waiter, place, lease)
   if call('ZADD', queue, digits(-now() / 1000 - alive), inbox(waiter)) == 1 then
     call('ZREMRANGEBYSCORE', queue, digits(-now() / 1000), '0') -- Clients come and go.
   end
-  keep_for(queue, digits(alive))
+  keep_for(queue, QUEUE_TTL)
 end
 
 local function op(key, queue, counter, value, lease, waiter, place)
@@ -34,13 +37,13 @@ local function op(key, queue, counter, value, lease, waiter, place)
   -- The whole line waits for this case, so it does nothing more than it must.
   if not holder and front(queue) == waiter then return serve(key, queue, counter, value, lease, waiter) end
 
-  if waiter ~= '' then
+  if #waiter > 1 then
     if place == '' then place = digits(now()) end
     join(queue, waiter, place, lease)
   end
   if holder then return '-' .. place .. ' ' .. digits(call('PTTL', key)) .. ' ' end
 
-  local first, alive = first_alive(queue)
+  local first, alive = first_alive(queue, waiter ~= '')
   if first and first ~= waiter then return '-' .. place .. ' ' .. digits(alive) .. ' ' .. first end
   return serve(key, queue, counter, value, lease, waiter)
 end

@@ -18,9 +18,9 @@ local function digits(n)
   return string.format('%.0f', n)
 end
 
--- wake tells the waiters on a topic to look again: those of one Client if its
--- inbox is given, or else of all. Where the ACL denies channels, they poll.
+-- wake tells one Client's waiters on a topic to ask again. Where the ACL denies
+-- channels, they poll.
 local function wake(topic, inbox)
-  redis.pcall('PUBLISH', ARGV[1] .. (inbox or ''), topic)
+  redis.pcall('PUBLISH', ARGV[1] .. inbox, topic)
 end
 

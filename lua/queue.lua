@@ -4,11 +4,16 @@
 --   +microseconds   a waiter, and when it arrived; its ID starts with its inbox
 --   -milliseconds   an inbox, and until when its Client counts as alive
 --   -microseconds   a mark: the value of a try that is over, and until when
+--   -microseconds   ROLL_CALL, and when the latest one ends
 --
 -- Being alive is a Client's and not each waiter's, so a long line costs no more
 -- upkeep than a short one.
 
 local LOWEST_INBOX = '-100000000000000'
+
+-- After Redis itself has stalled, every Client looks dead. So before any is passed
+-- over, they all get ROLL_CALL_MS to show up, and the result holds for a second.
+local ROLL_CALL, ROLL_CALL_MS = 'roll call', 400
 
 local function inbox(waiter)
   return sub(waiter, 1, 12)
@@ -22,18 +27,29 @@ local function front(queue)
   return call('ZRANGEBYSCORE', queue, '0', '+inf', 'LIMIT', '0', '1')[1]
 end
 
+-- roll_call returns the ms that are left of the roll call, and starts one if needed.
+local function roll_call(queue)
+  local left = (-(call('ZSCORE', queue, ROLL_CALL) or 0) - now()) / 1000
+  if left > -1000 then return left end
+  call('ZADD', queue, digits(-now() - ROLL_CALL_MS * 1000), ROLL_CALL)
+  return ROLL_CALL_MS
+end
+
 -- first_alive returns the waiter whose turn it is, and the ms for which it
 -- counts as alive. It drops the dead ahead of it, though not so many at once as
--- to hold Redis up: then it returns a dead one and 0.
-local function first_alive(queue)
+-- to hold Redis up: then it returns a dead one and 0. For a caller that cannot
+-- wait there is no roll call.
+local function first_alive(queue, can_wait)
   local waiter
   for _ = 1, 256 do
     waiter = front(queue)
     if not waiter then
-      call('ZREMRANGEBYSCORE', queue, LOWEST_INBOX, '0')
+      call('ZREMRANGEBYSCORE', queue, digits(-now()), '0')
+      call('ZREM', queue, ROLL_CALL)
       return nil
     end
     local left = -(call('ZSCORE', queue, inbox(waiter)) or 0) - now() / 1000
+    if left <= 0 and can_wait then left = roll_call(queue) end
     if left > 0 then return waiter, left end
     call('ZREM', queue, waiter)
   end
@@ -41,7 +57,7 @@ local function first_alive(queue)
 end
 
 local function wake_next(queue)
-  local waiter = first_alive(queue)
+  local waiter = first_alive(queue, true)
   if waiter then wake(waiter, inbox(waiter)) end
 end
 

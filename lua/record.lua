@@ -12,9 +12,18 @@
 --   ends     when the lease ends, or ended
 --   expiry   when the token would have expired unused; zeros if it is no token
 --   prior    attempt and ends of the unknown run that was taken over, or zeros
+--
+-- The marks may be followed by EXTRA and two more fields:
+--
+--   reopened  "1" if an unknown run was found not to have happened, else "0"
+--   waiters   the inboxes, of 12 bytes, of the Clients to wake when the run ends
 
 local NO_EXPIRY, NO_PRIOR = '0000000000000', '0000000000000000000000000'
-local DONE_HEAD = 32
+local DONE_HEAD, EXTRA = 32, '|extra|:'
+
+-- DISOWNED replaces the start of an attempt that may no longer change the record.
+-- The rest still tells it from other attempts, for an operator who names it.
+local DISOWNED = '----'
 
 -- after is the time ms from now. A batch asks for the same few again and again.
 local times = {}
@@ -27,20 +36,33 @@ local function after(ms)
   return time
 end
 
+local function lapsed(time)
+  return tonumber(time) * 1000 <= now()
+end
+
+local function parse_tail(r, tail)
+  local at, last = string.find(tail, EXTRA, 1, true)
+  r.marks, r.waiters = at and sub(tail, 1, at - 1) or tail, at and sub(tail, last + 2) or ''
+  r.reopened = at and sub(tail, last + 1, last + 1) == '1'
+  return r
+end
+
 -- parse takes a stored value apart. A done record's outcome is left out.
 local function parse(value)
-  if not value then return { state = 'f', expiry = NO_EXPIRY, marks = '' } end
+  if not value then return parse_tail({ state = 'f', expiry = NO_EXPIRY }, '') end
 
   local state = string.match(value, '^ow1([fidrwuc])')
   local r = { state = state }
   if (state == 'f' or state == 'i') and #value >= 17 then
-    r.expiry, r.marks = sub(value, 5, 17), sub(value, 18)
+    r.expiry = sub(value, 5, 17)
+    -- The key of a reopened token outlives the token.
+    if parse_tail(r, sub(value, 18)).reopened and lapsed(r.expiry) then r.state = 'f' end
   elseif state == 'd' and #value > DONE_HEAD then
     r.attempt, r.input = sub(value, 5, 16), sub(value, 17, 32)
   elseif state and #value >= 96 then
     r.attempt, r.input = sub(value, 5, 16), sub(value, 17, 32)
     r.began, r.ends, r.expiry = sub(value, 33, 45), sub(value, 46, 58), sub(value, 59, 71)
-    r.prior, r.marks = sub(value, 72, 96), sub(value, 97)
+    parse_tail(r, sub(value, 97)).prior = sub(value, 72, 96)
   else
     error('FOREIGN')
   end
@@ -55,8 +77,27 @@ local function write(key, r, ttl)
   else
     value = value .. r.expiry .. r.marks
   end
+  if r.reopened or r.waiters ~= '' then value = value .. EXTRA .. (r.reopened and '1' or '0') .. r.waiters end
   if ttl then call('SET', key, value, 'PX', ttl) else call('SET', key, value, 'KEEPTTL') end
   return '+'
+end
+
+local function wake_waiters(key, r)
+  if not r.waiters then return end
+  for at = 1, #r.waiters, 12 do wake(key, sub(r.waiters, at, at + 11)) end
+  r.waiters = ''
+end
+
+-- lost reports whether Redis has forgotten that attempt claimed the record.
+local function lost(r, attempt)
+  return not r.attempt and not marked(r.marks, attempt)
+end
+
+-- restore_doubt writes back, as unknown, a record that Redis has lost.
+local function restore_doubt(key, r, attempt, input, ttl)
+  r.state, r.attempt, r.input = 'u', attempt, input
+  r.began, r.ends, r.prior = after('0'), after('0'), NO_PRIOR
+  return write(key, r, ttl)
 end
 
 local function running(r)
@@ -65,23 +106,25 @@ end
 
 -- in_doubt holds for a run that failed, and for one that was abandoned.
 local function in_doubt(r)
-  return r.state == 'u' or (running(r) and tonumber(r.ends) * 1000 <= now())
+  return r.state == 'u' or (running(r) and lapsed(r.ends))
 end
 
 -- reopen returns a key to how it was before any run: absent, or an unused token.
+-- After an unknown run the key lives on, so that the run cannot come back and
+-- store a result.
 local function reopen(key, r)
   local left = tonumber(r.expiry) - math.floor(now() / 1000)
-  if left > 0 then
-    return write(key, { state = 'i', expiry = r.expiry, marks = r.marks }, digits(left))
-  end
-  return write(key, { state = 'f', expiry = NO_EXPIRY, marks = r.marks }, MARK_TTL)
+  local ttl = left > 0 and digits(left) or MARK_TTL
+  if r.reopened then ttl = digits(math.max(tonumber(ttl), call('PTTL', key))) end
+  r.state, r.attempt = left > 0 and 'i' or 'f', nil
+  return write(key, r, ttl)
 end
 
 -- describe is the reply for a record that the caller did not get: the state as
--- of now, the input, when it began, and the ms since the lease ended (negative
--- while it lasts).
+-- of now, the attempt, the input, when it began, and the ms since the lease ended
+-- (negative while it lasts).
 local function describe(r)
   local state = in_doubt(r) and 'u' or r.state
-  return state .. r.input .. r.began .. digits(math.floor(now() / 1000) - tonumber(r.ends))
+  return state .. r.attempt .. r.input .. r.began .. digits(math.floor(now() / 1000) - tonumber(r.ends))
 end
 

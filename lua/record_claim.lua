@@ -1,12 +1,12 @@
 -- Claims a record with a lease of lease ms, in a key that lives ttl ms. head is
 -- the tag to store (running, or consumed), the attempt and the input. flags:
 --   t        only an issued token can be claimed
---   w        the caller will wait, and wants to be woken
 --   a        reply with all of a done record, however large
 --   digits   take over an unknown run once it has been unknown for so many ms
+-- inbox is the Client to wake when a run that is under way ends, or empty.
 -- Replies:
 --   "+"      claimed
---   "+" 13 digits   taken over from an unknown run that began then
+--   "+" began attempt   taken over from that unknown run
 --   "-"      no such token
 --   "x"      this attempt is over; try with a new one
 --   a done record, whole, or only its head if it is large
@@ -30,7 +30,7 @@ end
 -- New keys come in runs, as replays do. After one, the next is not read first.
 local expect_absent = false
 
-local function op(key, head, lease, ttl, flags)
+local function op(key, head, lease, ttl, flags, inbox)
   local token = flags ~= '' and sub(flags, 1, 1) == 't'
   if expect_absent and not token and claim_absent(key, head, lease, ttl) then return '+' end
 
@@ -60,17 +60,18 @@ local function op(key, head, lease, ttl, flags)
   elseif settle and in_doubt(r) and r.input == input and (r.ends + settle) * 1000 <= now() then
     -- Only a first run may get its record back. One that took over would have
     -- lost its own prior, and its release would free a key that is in doubt.
-    local heir = r.prior == NO_PRIOR and r.attempt or '------------'
+    local heir = r.prior == NO_PRIOR and r.attempt or DISOWNED .. sub(r.attempt, 5)
     r.state, r.prior, r.marks = state, heir .. r.ends, mark(r.marks, r.attempt)
   else
-    if r.state == 'r' and string.find(flags, 'w') then
-      r.state = 'w'
+    if running(r) and inbox ~= '' and not marked(r.waiters, inbox) then
+      r.state, r.waiters = 'w', mark(r.waiters, inbox)
       write(key, r)
     end
     return describe(r)
   end
 
+  if r.waiters ~= '' then r.state = 'w' end
   r.attempt, r.input, r.ends = attempt, input, after(lease)
   write(key, r, ttl)
-  return r.prior == NO_PRIOR and '+' or '+' .. r.began
+  return r.prior == NO_PRIOR and '+' or '+' .. r.began .. sub(r.prior, 1, 12)
 end

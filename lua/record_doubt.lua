@@ -1,9 +1,10 @@
 -- Ends an attempt's run as unknown, kept for ttl ms. Replies "+", or "-" if the
 -- run is no longer its.
-local function op(key, attempt, ttl)
+local function op(key, attempt, input, ttl)
   local r = parse(call('GET', key))
+  if lost(r, attempt) then return restore_doubt(key, r, attempt, input, ttl) end
   if r.attempt ~= attempt or r.state == 'd' then return '-' end
-  if r.state == 'w' then wake(key) end
+  wake_waiters(key, r)
   if running(r) then r.state, r.ends = 'u', after('0') end
   return write(key, r, ttl)
 end

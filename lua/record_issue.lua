@@ -1,13 +1,15 @@
 -- Stores an unused token for ttl ms. count_key counts its subject's tokens over
 -- the same span. Replies "+", or "-" if the subject has had its limit.
-local function op(key, count_key, ttl, limit)
-  local count = call('INCR', count_key)
-  if count == 1 then call('PEXPIRE', count_key, ttl) end
-  if count > tonumber(limit) then return '-' end
-
-  if not call('SET', key, 'ow1i' .. after(ttl), 'NX', 'PX', ttl) then
+local function op(count_key, key, ttl, limit)
+  local stored = call('GET', key)
+  if stored then
     -- A resend, which by now may find the token used. It writes again for WAIT.
-    call('SET', key, call('GET', key), 'KEEPTTL')
+    call('SET', key, stored, 'KEEPTTL')
+    return '+'
   end
+
+  if tonumber(call('GET', count_key) or 0) >= tonumber(limit) then return '-' end
+  if call('INCR', count_key) == 1 then call('PEXPIRE', count_key, ttl) end
+  call('SET', key, 'ow1i' .. after(ttl), 'PX', ttl)
   return '+'
 end

@@ -1,16 +1,20 @@
--- Undoes an attempt's claim, whether it has landed or has yet to. A run that it
--- took over is unknown again, unless ruled_out is "1": it did not happen.
-local function op(key, attempt, ruled_out)
+-- Undoes an attempt's claim, whether it has landed or has yet to. earlier is what
+-- the caller knows of an unknown run that it took over: "doubt" if that is still
+-- unknown, "none" if it did not happen, and "" if it was told of none.
+local function op(key, attempt, input, earlier, ttl)
   local r = parse(call('GET', key))
   if r.state == 'd' then return '-' end
 
+  local forgotten = lost(r, attempt)
   r.marks = mark(r.marks, attempt)
+  if forgotten and earlier == 'doubt' then return restore_doubt(key, r, DISOWNED .. sub(attempt, 5), input, ttl) end
   if r.attempt ~= attempt then
-    return write(key, r, r.state == 'f' and MARK_TTL or nil)
+    return write(key, r, r.state == 'f' and not r.reopened and MARK_TTL or nil)
   end
 
-  if r.state == 'w' then wake(key) end
-  if r.prior == NO_PRIOR or ruled_out == '1' then return reopen(key, r) end
+  wake_waiters(key, r)
+  if earlier == 'none' then r.reopened = true end
+  if r.prior == NO_PRIOR or earlier == 'none' then return reopen(key, r) end
   r.state, r.attempt, r.ends, r.prior = 'u', sub(r.prior, 1, 12), sub(r.prior, 13), NO_PRIOR
   return write(key, r)
 end

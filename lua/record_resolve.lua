@@ -1,6 +1,8 @@
 -- Settles an unknown run: as done with outcome, kept for at least ttl ms, or as
--- never run if outcome is empty. Replies "+", or "-" if it is not unknown.
-local function op(key, attempt, outcome, ttl)
+-- never run if outcome is empty. examined is the last 8 bytes of the attempt that
+-- the resolver looked into, or empty. Replies "+"; "-" if the run is not unknown;
+-- or "x" if the attempt in doubt may be a later one.
+local function op(key, attempt, outcome, examined, ttl)
   local value = call('GET', key)
   local r = parse(value)
 
@@ -10,8 +12,13 @@ local function op(key, attempt, outcome, ttl)
   end
   if not in_doubt(r) then return '-' end
 
+  local repeated = r.reopened or r.prior ~= NO_PRIOR or sub(r.attempt, 1, 4) == DISOWNED
+  if examined == '' and outcome == '' and repeated then return 'x' end
+  if examined ~= '' and examined ~= sub(r.attempt, 5) then return 'x' end
+
+  wake_waiters(key, r)
   if outcome == '' then
-    r.marks = mark(mark(r.marks, r.attempt), attempt)
+    r.reopened, r.marks = true, mark(mark(r.marks, r.attempt), attempt)
     return reopen(key, r)
   end
   -- The run may have asked for a longer retention than its resolver knows of.

@@ -9,6 +9,10 @@ local function op(key, last)
   local value = call('GETRANGE', key, '0', last)
   local ours, r = pcall(parse, value)
   if not ours then return '?' end
+  if r.state == 'i' and r.expiry ~= NO_EXPIRY then
+    ttl = math.min(ttl, r.expiry - math.floor(now() / 1000))
+    if ttl < 0 then return '0 f' end
+  end
   if r.state ~= 'd' then value = r.attempt and describe(r) or r.state end
   return digits(ttl) .. ' ' .. value
 end

@@ -4,24 +4,38 @@
 --   -time   a mark: an attempt that was over then, and must not land later;
 --           with "+" after it if it was allowed, and so is also counted
 --   -time   "refused": the latest refusal, under Debounce
+--
+-- Windows of one name may differ in Per, as they do while it is being changed.
+-- So each notes its Per in a member of its own, below all others, whose score
+-- says until which millisecond it needs what it has allowed.
 
-local REFUSED, MARK_US = 'refused', 120000000
+local REFUSED, MARK_US, PER_SCORE = 'refused', 120000000, -4000000000000000
 
--- span returns now, the last moment outside a window of per microseconds, and
--- the ms that its key must live. The key's clock may have started before ours.
+-- span returns now, the last moment outside a window of per microseconds, the
+-- ms that its key must live, and the score for its Per. The key's clock may have
+-- started before ours.
 local spans = {}
 local function span(per)
   local s = spans[per]
   if not s then
-    s = { digits(now()), digits(now() - per), digits(per / 1000 + 100) }
+    s = { digits(now()), digits(now() - per), digits(per / 1000 + 100), digits(PER_SCORE - (now() + per) / 1000 - 1) }
     spans[per] = s
   end
-  return s[1], s[2], s[3]
+  return s[1], s[2], s[3], s[4]
+end
+
+-- longest returns the longest Per among per and those that still use the key.
+local function longest(key, per)
+  per = tonumber(per)
+  for _, member in ipairs(call('ZRANGEBYSCORE', key, '-inf', digits(PER_SCORE - now() / 1000))) do
+    per = math.max(per, tonumber(sub(member, 5)))
+  end
+  return per
 end
 
 -- mark marks an attempt, and drops the marks that have served their time.
 local function mark(key, attempt, per)
-  local keep = math.max(tonumber(per), MARK_US)
+  local keep = math.max(longest(key, per), MARK_US)
   call('ZREMRANGEBYSCORE', key, digits(keep - now()), '0')
   call('ZADD', key, digits(-now()), attempt)
   call('PEXPIRE', key, digits(keep / 1000 + 100))

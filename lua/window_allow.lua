@@ -3,26 +3,27 @@
 -- Replies "+" and how many more are allowed now, or "-" and the microseconds
 -- until one is.
 local function op(key, attempt, limit, per, debounce)
-  local time, outside, ttl = span(per)
-  local count, shut = 0, false
+  local time, outside, ttl, per_score = span(per)
+  local count, shut, known = 0, false, false
   local lives = call('PTTL', key)
-  -- Only marks make a key live longer, and they must go on doing so.
+  -- Marks and longer windows make a key live longer, and must go on doing so.
   if lives > tonumber(ttl) then ttl = digits(lives) end
   if lives ~= -2 then
     if call('ZSCORE', key, attempt .. '+') then return '-0' end -- nobody is listening
-    call('ZREMRANGEBYSCORE', key, '0', outside)
-    count = call('ZCOUNT', key, '0', '+inf')
+    call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per)))
+    count = call('ZCOUNT', key, '(' .. outside, '+inf')
     local refused = debounce == '1' and call('ZSCORE', key, REFUSED)
     shut = refused and -refused > tonumber(outside)
+    known = call('ZSCORE', key, attempt)
   end
 
   local left = limit - count
-  if left > 0 and not shut and call('ZADD', key, 'NX', time, attempt) == 1 then
+  if left > 0 and not shut and not known then
+    call('ZADD', key, time, attempt, per_score, 'per ' .. per)
     call('PEXPIRE', key, ttl)
     return left == 1 and '+0' or '+' .. (left - 1)
   end
 
-  local known = call('ZSCORE', key, attempt)
   if known and tonumber(known) < 0 then return '-0' end -- nobody is listening
   if known then
     -- A resend. It writes again, because WAIT covers only its own connection.
@@ -31,10 +32,10 @@ local function op(key, attempt, limit, per, debounce)
   end
 
   if debounce == '1' then
-    call('ZADD', key, '-' .. time, REFUSED)
+    call('ZADD', key, '-' .. time, REFUSED, per_score, 'per ' .. per)
     call('PEXPIRE', key, ttl)
     return '-' .. per
   end
-  local oldest = call('ZRANGEBYSCORE', key, '0', '+inf', 'WITHSCORES', 'LIMIT', count - limit, 1)
+  local oldest = call('ZRANGEBYSCORE', key, '(' .. outside, '+inf', 'WITHSCORES', 'LIMIT', count - limit, 1)
   return '-' .. digits(oldest[2] - outside)
 end

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -12,7 +11,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 // ClientConfig sets up [UnaryClientInterceptor]. The zero ClientConfig suits most callers.
@@ -64,7 +63,7 @@ func UnaryClientInterceptor(config ClientConfig) grpc.UnaryClientInterceptor {
 			if !ok {
 				return err
 			}
-			if err := pause.For(ctx, delay); err != nil {
+			if err := backoff.Sleep(ctx, delay); err != nil {
 				return status.FromContextError(err).Err()
 			}
 		}
@@ -82,12 +81,7 @@ func (c ClientConfig) attempt(ctx context.Context, send func(context.Context) er
 
 // worthRetrying also returns the pause that the server asked for, if any.
 func (c ClientConfig) worthRetrying(err error) (asked time.Duration, _ bool) {
-	s := status.Convert(err)
-	for _, detail := range s.Details() {
-		if info, ok := detail.(*errdetails.RetryInfo); ok {
-			asked = info.GetRetryDelay().AsDuration()
-		}
-	}
+	s, asked := status.Convert(err), retryDelay(err)
 	timedOut := s.Code() == codes.DeadlineExceeded && c.AttemptTimeout > 0
 	return asked, s.Code() == codes.Unavailable || timedOut || (asked > 0 && ReasonOf(err) != "")
 }

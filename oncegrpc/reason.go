@@ -3,10 +3,14 @@ package oncegrpc
 import (
 	"context"
 	"errors"
+	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/protoadapt"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -87,7 +91,7 @@ func retryAfter(d time.Duration) *errdetails.RetryInfo {
 func (s *server) explain(ctx context.Context, method Method, err error) error {
 	switch {
 	case result.AsFinal(err) != nil:
-		return statusOfFinal(err)
+		return statusOfFinal(ctx, err)
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, onceward.ErrUnknownOutcome) && method.Reconcile != nil:
@@ -111,10 +115,42 @@ func (s *server) explain(ctx context.Context, method Method, err error) error {
 }
 
 // statusOfFinal gives an [onceward.Final] error a status, and returns any other as it is.
-func statusOfFinal(err error) error {
+// The code is the service's own, so the service's name is its domain.
+func statusOfFinal(ctx context.Context, err error) error {
 	final := result.AsFinal(err)
 	if final == nil {
 		return err
 	}
-	return statusWith(codes.FailedPrecondition, final.Error(), &errdetails.ErrorInfo{Reason: final.Code})
+	method, _ := grpc.Method(ctx)
+	service, _, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
+	return statusWith(codes.FailedPrecondition, final.Error(), &errdetails.ErrorInfo{Domain: service, Reason: final.Code})
+}
+
+// withoutReason returns a handler's error without the [Reason] that an inner call put in it, which
+// the client would take for this interceptor's own.
+func withoutReason(err error) error {
+	if ReasonOf(err) == "" {
+		return err
+	}
+	inner := status.Convert(err)
+	return status.Error(inner.Code(), inner.Message())
+}
+
+// pushBack tells gRPC's own retry policy when a refused call is worth sending again, or that it is not.
+func pushBack(ctx context.Context, refusal error) {
+	millis := int64(-1)
+	if asked := retryDelay(refusal); asked > 0 {
+		millis = asked.Milliseconds()
+	}
+	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(millis, 10))) // fails only if the client has gone
+}
+
+// retryDelay returns the pause that a status asks for, or zero.
+func retryDelay(err error) time.Duration {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			return info.GetRetryDelay().AsDuration()
+		}
+	}
+	return 0
 }

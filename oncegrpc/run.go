@@ -2,7 +2,6 @@ package oncegrpc
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -10,7 +9,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // A run is one call of a handler. Its caller gets what the handler returned, not
@@ -50,10 +49,10 @@ func (r *run) perform(ctx context.Context) (stored answer, err error) {
 // errors have none, since one of them may be in doubt.
 func refusalIn(err error) *status.Status {
 	// Another Onceward server's refusal, passed on, says nothing of how its run ends.
-	if call.IsNotDone(err) || ReasonOf(err) != "" {
+	if errs.IsNotDone(err) || ReasonOf(err) != "" {
 		return nil
 	}
-	for link := err; link != nil; link = errors.Unwrap(link) {
+	for link := err; link != nil; link = errs.Unwrap(link) {
 		if _, ok := link.(interface{ GRPCStatus() *status.Status }); !ok {
 			continue
 		}

@@ -60,7 +60,7 @@ func TestErrorInDoubtIsNeverRunAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := serve(t, setup{handler: failWith(err)})
-			s.pay(t.Context(), "k").wantError(t, status.Code(err), oncegrpc.ReasonOf(err))
+			s.pay(t.Context(), "k").wantError(t, status.Code(err), "")
 			s.pay(t.Context(), "k").wantError(t, codes.Unknown, oncegrpc.ReasonUnknownOutcome)
 			s.wantRuns(t, 1)
 		})

@@ -18,8 +18,8 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // The names of metadata.
@@ -95,12 +95,12 @@ func UnaryServerInterceptor(c *onceward.Client, config Config) (grpc.UnaryServer
 
 func (c Config) check() error {
 	if (c.Scope == nil) != c.Unscoped {
-		return call.Invalid("oncegrpc.Config needs either Scope, which says who is calling, or Unscoped")
+		return errs.Invalid("oncegrpc.Config needs either Scope, which says who is calling, or Unscoped")
 	}
 	err := c.Default.check("Default")
 	for name, method := range c.Methods {
 		if !strings.HasPrefix(name, "/") || strings.Count(name, "/") != 2 {
-			return call.Invalid("oncegrpc.Config.Methods has %q, which is not of the form /package.Service/Method", name)
+			return errs.Invalid("oncegrpc.Config.Methods has %q, which is not of the form /package.Service/Method", name)
 		}
 		err = errors.Join(err, method.check("Methods["+name+"]"))
 	}
@@ -109,7 +109,7 @@ func (c Config) check() error {
 
 func (m Method) check(name string) error {
 	if m.Skip && m.Required {
-		return call.Invalid("oncegrpc.Config.%s has both Skip and Required", name)
+		return errs.Invalid("oncegrpc.Config.%s has both Skip and Required", name)
 	}
 	return adapter.CheckOptions("oncegrpc.Config."+name, m.Options, m.Reconcile != nil)
 }
@@ -187,13 +187,19 @@ func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *r
 
 	stored, err := onceward.Do(context.WithValue(ctx, keyContext{}, key), s.client, key, r.perform, options...)
 	if r.started {
-		return r.response, statusOfFinal(call.Unmark(r.err))
+		return r.response, statusOfFinal(ctx, withoutReason(errs.FromRun(r.err)))
 	}
 	if replayed {
 		_ = grpc.SetHeader(ctx, metadata.Pairs(ReplayedHeader, "true")) // fails only if the client has gone
 	}
+	var response any
 	if err != nil {
-		return nil, s.explain(ctx, method, err)
+		err = s.explain(ctx, method, err)
+	} else {
+		response, err = stored.replay(ctx)
 	}
-	return stored.replay(ctx)
+	if err != nil {
+		pushBack(ctx, err)
+	}
+	return response, err
 }

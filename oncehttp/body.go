@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"io"
 	"mime/multipart"
+	"net"
 	"net/http"
 )
 
-// maxUpfront bounds the memory that a client gets by announcing a body that it never sends.
-const maxUpfront = 512 << 10
+// firstRead bounds the memory that a client gets by announcing a body that it never sends.
+const firstRead = 16 << 10
 
 var errBodyTaken = errors.New("oncehttp: other middleware read the body and did not put it back")
 
@@ -23,18 +24,80 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, *Pro
 		return nil, nil
 	}
 	// Not pooled: a handler's goroutines may go on reading after it has returned.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxUpfront)+bytes.MinRead))
-	if _, err := buf.ReadFrom(http.MaxBytesReader(w, r.Body, limit)); err != nil {
+	body, err := readAll(http.MaxBytesReader(w, r.Body, limit), r.ContentLength)
+	if err != nil {
 		if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 			return nil, bodyTooLarge(tooLarge.Limit)
 		}
 		return nil, newProblem(ProblemBodyInvalid, err).saying("The body could not be read to its end.")
 	}
-	if buf.Len() == 0 && r.ContentLength > 0 && len(r.PostForm) == 0 && r.MultipartForm == nil {
+	if len(body) == 0 && r.ContentLength > 0 && len(r.PostForm) == 0 && r.MultipartForm == nil {
 		// Going on would give every body the same fingerprint.
 		return nil, failure(errBodyTaken)
 	}
-	return buf.Bytes(), nil
+	return body, nil
+}
+
+// readAll is io.ReadAll for a source that should have size bytes. Its buffer grows fourfold as they arrive, in steps
+// that end at that size, so what it discards on the way is a third of it.
+func readAll(source io.Reader, size int64) ([]byte, error) {
+	steps := 0
+	for size>>(2*steps) > firstRead {
+		steps++
+	}
+	var body []byte
+	for ; steps >= 0 && size > 0; steps-- {
+		body = append(make([]byte, 0, size>>(2*steps)+1), body...) // one more, to meet the end
+		for len(body) < cap(body) {
+			n, err := source.Read(body[len(body):cap(body)])
+			if body = body[:len(body)+n]; err == io.EOF {
+				return body, nil
+			} else if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return io.ReadAll(io.MultiReader(bytes.NewReader(body), source))
+}
+
+// peek calls look with a copy of r, and returns a request whose body still has what look has read. If that was too much
+// to keep, it returns the copy, with whatever form look has parsed. The caller must call [removeUploads] on the copy.
+func peek(r *http.Request, look func(*http.Request)) (unread, looked *http.Request) {
+	looked = r.WithContext(r.Context())
+	if r.Body == nil || r.Body == http.NoBody {
+		look(looked)
+		return r, looked
+	}
+	tee := &teeBody{ReadCloser: r.Body}
+	looked.Body = tee
+	if look(looked); tee.size > defaultMaxRequestBytes {
+		return looked, looked
+	}
+	if tee.size > 0 {
+		r = r.WithContext(r.Context())
+		r.Body = readCloser{io.MultiReader(&tee.kept, r.Body), r.Body}
+	}
+	return r, looked
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// A teeBody keeps what is read through it, up to defaultMaxRequestBytes.
+type teeBody struct {
+	io.ReadCloser
+	kept net.Buffers
+	size int
+}
+
+func (t *teeBody) Read(p []byte) (int, error) {
+	n, err := t.ReadCloser.Read(p)
+	if t.size += n; t.size <= defaultMaxRequestBytes {
+		t.kept = append(t.kept, bytes.Clone(p[:n]))
+	}
+	return n, err
 }
 
 func bodyTooLarge(limit int64) *Problem {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -47,7 +47,8 @@ type Config struct {
 	// to store and send, an [onceward.NotDone] error to have the handler run, or any other error if it cannot tell yet.
 	Reconcile func(r *http.Request, run onceward.UnknownRun) (Response, error)
 
-	// MaxRequestBytes is the largest body of a protected request, which is held in memory. Default 32 MiB.
+	// MaxRequestBytes is the largest body of a protected request, packed or unpacked, which is held in memory.
+	// Default 32 MiB.
 	MaxRequestBytes int64
 
 	// MaxResponseBytes is the largest body that is replayed. The first caller gets all of a larger one, and a retry
@@ -65,11 +66,11 @@ type Response struct {
 	Body   []byte
 }
 
-// IsNotDone is the default for [Config.NotDone]: 400, 401, 403, 408, 413, 415, 422, 425 and 429. A 5xx is not among
-// them, since the handler may have failed after its effect.
+// IsNotDone is the default for [Config.NotDone]: 400, 401, 403, 413, 415, 422, 425 and 429. A 5xx is not among
+// them, since the handler may have failed after its effect. Nor is 408, which timeout middleware sends while it goes on.
 func IsNotDone(status int) bool {
 	switch status {
-	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout,
+	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden,
 		http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity,
 		http.StatusTooEarly, http.StatusTooManyRequests:
 		return true
@@ -83,13 +84,13 @@ func (c *Config) complete() error {
 	case err != nil:
 		return err
 	case c.Scope == nil && !c.Unscoped:
-		return call.Invalid("oncehttp.Config.Scope is nil; say who is calling, or set Unscoped")
+		return errs.Invalid("oncehttp.Config.Scope is nil; say who is calling, or set Unscoped")
 	case c.Scope != nil && c.Unscoped:
-		return call.Invalid("oncehttp.Config.Scope and Unscoped exclude each other")
+		return errs.Invalid("oncehttp.Config.Scope and Unscoped exclude each other")
 	case c.MaxRequestBytes < 0:
-		return call.Invalid("oncehttp.Config.MaxRequestBytes is negative")
+		return errs.Invalid("oncehttp.Config.MaxRequestBytes is negative")
 	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxResponseBytes:
-		return call.Invalid("oncehttp.Config.MaxResponseBytes must be from 0 to %d", maxResponseBytes)
+		return errs.Invalid("oncehttp.Config.MaxResponseBytes must be from 0 to %d", maxResponseBytes)
 	}
 	c.Options = slices.Concat(c.Options, []onceward.Option{onceward.WithCodec[*response](codec{})})
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, defaultMaxRequestBytes)

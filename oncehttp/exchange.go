@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/input"
 )
 
 var (
@@ -21,20 +21,18 @@ type exchange struct {
 	guard   *guard
 	next    http.Handler
 	request *http.Request
-	outer   *exchange // of a guard further out
 
 	caller, id  string
 	key         onceward.Key
+	firstKey    onceward.Key // key, before any redirect was followed
 	body        []byte
 	bodyRead    bool
 	fingerprint []byte
+	format1     []byte // the fingerprint that the first releases stored, if it may differ
 
 	recorder recorder
-	answered bool         // the handler ran, and the recorder has its response
-	mark     atomic.Int32 // set from any of the handler's goroutines
+	answered bool // the handler ran, and the recorder has its response
 	issued   issuedTokens
-
-	undoneStatus atomic.Int64 // of an answer from further in that changed nothing
 }
 
 func (x *exchange) readBody() (problem *Problem) {
@@ -65,6 +63,9 @@ func (x *exchange) passThrough() {
 func (x *exchange) callNext(ctx context.Context, w http.ResponseWriter) {
 	r := x.requestWith(ctx)
 	defer removeUploads(r, r.MultipartForm)
+	if w == &x.recorder {
+		offerGzipOnly(r)
+	}
 	x.next.ServeHTTP(w, r)
 }
 
@@ -75,7 +76,14 @@ func (x *exchange) serve() *Problem {
 	if x.guard.Reconcile != nil {
 		options = append(options, onceward.WithReconcile(x.reconcile))
 	}
-	stored, err := x.guard.do(x.request.Context(), x, options)
+	ctx := x.request.Context()
+	if x.format1 != nil {
+		ctx = input.WithFormer(ctx, x.fingerprint, x.format1)
+	}
+	stored, err := x.guard.do(ctx, x, options)
+	if errors.Is(err, onceward.ErrMismatch) {
+		stored, err = x.followRedirects(ctx, options)
+	}
 	switch {
 	case x.answered:
 		x.recorder.deliver()
@@ -94,33 +102,39 @@ func (x *exchange) serve() *Problem {
 func (x *exchange) run(ctx context.Context) (*response, error) {
 	rec := &x.recorder
 	defer func() { rec.detached = true }()
-	x.mark.Store(unmarked) // a reconcile hook's were about an earlier run
-	x.undoneStatus.Store(0)
-	x.callNext(context.WithValue(ctx, exchangeKey{}, x), rec)
+	ctx, marks := x.withMarks(ctx)
+	x.callNext(ctx, rec)
 
-	mark, silent := x.verdict(), rec.status == 0
+	mark, silent := marks.verdict(cmp.Or(rec.status, http.StatusOK)), rec.status == 0
 	if silent && (mark == markUnknown || (mark == unmarked && ctx.Err() != nil)) {
 		// A handler that gave up in silence must not be taken to have said 200.
-		return nil, errors.Join(onceward.ErrUnknownOutcome, context.Cause(ctx))
+		return nil, errors.Join(errInDoubt, context.Cause(ctx))
 	}
 	x.answered = true
 	resp := rec.complete()
 	if mark == markNotDone {
-		x.outer.noteUndone(ctx, resp.status)
+		marks.outer.noteUndone(resp.status)
 	}
 	switch {
-	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client)):
+	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client, x.request)):
 		return nil, errInDoubt
 	case mark == markNotDone || (mark == unmarked && x.guard.NotDone(resp.status)):
 		if silent || x.issued.takeBack(rec, x.id) {
 			return nil, onceward.NotDone(errReleased)
 		}
 	}
+	resp.noteOrigin(x.request)
 	return resp, nil
 }
 
+func (x *exchange) withMarks(ctx context.Context) (context.Context, *marks) {
+	m := &marks{outer: marksFrom(ctx), exchange: x}
+	return context.WithValue(ctx, marksKey{}, m), m
+}
+
 func (x *exchange) reconcile(ctx context.Context, run onceward.UnknownRun) (*response, error) {
-	r := x.requestWith(context.WithValue(ctx, exchangeKey{}, x))
+	ctx, _ = x.withMarks(ctx) // the hook answers by what it returns
+	r := x.requestWith(ctx)
 	defer removeUploads(r, r.MultipartForm)
 	found, err := x.guard.Reconcile(r, run)
 	if err != nil {
@@ -131,9 +145,4 @@ func (x *exchange) reconcile(ctx context.Context, run onceward.UnknownRun) (*res
 		return nil, fmt.Errorf("oncehttp: Config.Reconcile returned status %d", status)
 	}
 	return &response{status: status, headers: editsBetween(nil, found.Header), body: found.Body}, nil
-}
-
-// holds reports whether x, or an exchange further out, is running under key.
-func (x *exchange) holds(key onceward.Key) bool {
-	return x != nil && (x.key == key || x.outer.holds(key))
 }

@@ -2,13 +2,16 @@ package oncehttp
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"hash"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 
 	"github.com/onceward/onceward/internal/canonjson"
 )
@@ -23,23 +26,66 @@ const (
 	asMultipart = 'm'
 )
 
-var scratch = sync.Pool{New: func() any { return new([]byte) }}
+const byteOrderMark = "\xef\xbb\xbf"
 
 // Fingerprint is the default for [Config.Fingerprint]: a SHA-256 hash of the request's method, path, query, media
 // type and body. JSON, forms and multipart bodies count by their meaning, so spacing, escaping, the order of names
-// and the boundary make no difference. Any other body, and one that does not parse, counts as its bytes.
+// and the boundary make no difference. Any other body, and one that does not parse, counts as its bytes. A body in
+// gzip or deflate counts as what it unpacks to.
 //
-// It fails on JSON nested more than 1,000 levels deep. Fingerprints are stored, so they are the same in every release.
+// It fails on JSON nested more than 1,000 levels deep, and on a body that unpacks to more than
+// [Config.MaxRequestBytes].
 func Fingerprint(r *http.Request, body []byte) ([]byte, error) {
-	buf := scratch.Get().(*[]byte)
-	defer scratch.Put(buf)
-	text, err := appendBody(appendTarget((*buf)[:0], r), r, body)
-	if err != nil {
+	how, _ := r.Context().Value(readingKey{}).(reading)
+	if !how.format1 {
+		var err error
+		if body, err = unpackBody(r, body, cmp.Or(how.limit, defaultMaxRequestBytes)); err != nil {
+			return nil, err
+		}
+	}
+	f := fingerprinter{Hash: sha256.New(), head: appendTarget(make([]byte, 0, 128), r)}
+	if err := f.addBody(r, body, how); err != nil {
 		return nil, err
 	}
-	*buf = text
-	sum := sha256.Sum256(text)
-	return sum[:], nil
+	return f.Sum(nil), nil
+}
+
+// A reading is how the guard wants a body read. It travels in the context, since a
+// [Config.Fingerprint] of the user's may call [Fingerprint].
+type reading struct {
+	limit   int64
+	format1 bool // as the first releases did: packed, and with any byte-order mark
+}
+
+type readingKey struct{}
+
+// fingerprints returns a request's fingerprint, and the one that format 1 stored for it if that may differ.
+func (g *guard) fingerprints(r *http.Request, body []byte) (now, format1 []byte, err error) {
+	if r.Header["Content-Encoding"] == nil && !bytes.HasPrefix(body, []byte(byteOrderMark)) {
+		now, err = g.Fingerprint(r, body)
+		return now, nil, err
+	}
+	read := func(how reading) ([]byte, error) {
+		r := r.WithContext(context.WithValue(r.Context(), readingKey{}, how))
+		r.Body = replayBody(body)
+		defer removeUploads(r, r.MultipartForm)
+		return g.Fingerprint(r, body)
+	}
+	format1, _ = read(reading{format1: true}) // if that fails, format 1 stored nothing
+	now, err = read(reading{limit: g.MaxRequestBytes})
+	return now, format1, err
+}
+
+// A fingerprinter hashes a body as it reads it, so that it needs no second copy.
+type fingerprinter struct {
+	hash.Hash
+	head []byte // all that comes before the body
+}
+
+// start begins the hash, or begins it anew, for one way of reading the body.
+func (f *fingerprinter) start(as byte) {
+	f.Reset()
+	f.Write(append(f.head, as))
 }
 
 func appendTarget(dst []byte, r *http.Request) []byte {
@@ -59,55 +105,66 @@ func appendTarget(dst []byte, r *http.Request) []byte {
 		dst = appendText(dst, segment)
 	}
 
-	query := r.URL.RawQuery
-	if query != "" {
-		if values, err := url.ParseQuery(query); err == nil {
-			query = values.Encode()
-		}
-	}
-	return appendText(dst, query)
+	return appendText(dst, normalQuery(r.URL.RawQuery))
 }
 
-func appendBody(dst []byte, r *http.Request, body []byte) ([]byte, error) {
-	if len(body) == 0 {
-		return appendParsedForm(dst, r)
+func normalQuery(query string) string {
+	if query != "" {
+		if values, err := url.ParseQuery(query); err == nil {
+			return values.Encode()
+		}
 	}
-	kind := mediaType(r)
-	dst = appendText(dst, kind)
+	return query
+}
+
+func (f *fingerprinter) addBody(r *http.Request, body []byte, how reading) error {
+	if len(body) == 0 {
+		return f.addParsedForm(r)
+	}
+	kind, text := mediaType(r), body
+	f.head = appendText(f.head, kind)
+	if !how.format1 {
+		text = bytes.TrimPrefix(body, []byte(byteOrderMark))
+	}
 	declaredJSON := kind == "application/json" || strings.HasSuffix(kind, "+json")
 	switch {
-	case declaredJSON || isUndeclaredJSON(kind, body):
-		text, err := canonjson.Append(append(dst, asJSON), body)
-		if err == nil || (declaredJSON && errors.Is(err, canonjson.ErrTooDeep)) {
-			return text, err
+	case declaredJSON || isUndeclaredJSON(kind, text):
+		f.start(asJSON)
+		if err := canonjson.Write(f, text); err == nil || (declaredJSON && errors.Is(err, canonjson.ErrTooDeep)) {
+			return err
 		}
 	case kind == formType:
-		if values, err := url.ParseQuery(string(body)); err == nil {
-			return appendForm(dst, values), nil
+		if f.start(asForm); writeForm(f, body) {
+			return nil
 		}
 	case strings.HasPrefix(kind, "multipart/"):
 		if parts, err := hashParts(r, body); err == nil {
-			return appendParts(dst, parts), nil
+			f.addParts(parts)
+			return nil
 		}
 	}
 	sum := sha256.Sum256(body)
-	return append(append(dst, asBytes), sum[:]...), nil
+	f.start(asBytes)
+	f.Write(sum[:])
+	return nil
 }
 
-// appendParsedForm stands in for a body that outer middleware, such as a CSRF check, has parsed as a form.
-func appendParsedForm(dst []byte, r *http.Request) ([]byte, error) {
+// addParsedForm stands in for a body that outer middleware, such as a CSRF check, has parsed as a form.
+func (f *fingerprinter) addParsedForm(r *http.Request) error {
 	switch {
 	case r.MultipartForm != nil:
 		parts, err := hashParsedParts(r.MultipartForm)
-		return appendParts(appendText(dst, mediaType(r)), parts), err
+		f.head = appendText(f.head, mediaType(r))
+		f.addParts(parts)
+		return err
 	case len(r.PostForm) > 0:
-		return appendForm(appendText(dst, formType), r.PostForm), nil
+		f.head = appendText(f.head, formType)
+		f.start(asForm)
+		_, err := io.WriteString(f, r.PostForm.Encode())
+		return err
 	}
-	return dst, nil
-}
-
-func appendForm(dst []byte, values url.Values) []byte {
-	return append(append(dst, asForm), values.Encode()...)
+	f.Write(f.head)
+	return nil
 }
 
 // isUndeclaredJSON spots JSON under the types that curl and fetch give a body by default. Read as a form, "a+b"

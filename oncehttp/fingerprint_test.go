@@ -199,3 +199,20 @@ func FuzzFingerprintOfAnyBody(f *testing.F) {
 		}
 	})
 }
+
+// A form that outer middleware has parsed goes by net/url, which shows what reading it in place must come to.
+func FuzzFormIsReadAsNetURLReadsIt(f *testing.F) {
+	for _, body := range []string{"a=%4", "a=%zz", "%=1", "b&a=&&=c", "a=1;b", "b=%2f+%20~*\xff&a=2&a=1", "a=" + strings.Repeat("%41x", 999)} {
+		f.Add(body)
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		parsed := httptest.NewRequest(http.MethodPost, "/", nil)
+		var err error
+		if parsed.PostForm, err = url.ParseQuery(body); len(parsed.PostForm) == 0 || json.Valid([]byte(body)) || strings.ContainsAny(body, "[{") {
+			return
+		}
+		if same := must(sample{kind: formType, body: body}.fingerprint()) == hex.EncodeToString(must(oncehttp.Fingerprint(parsed, nil))); same != (err == nil) {
+			t.Errorf("%q: the same fingerprint is %v, and net/url says %v", body, same, err)
+		}
+	})
+}

@@ -6,9 +6,10 @@ import (
 	"strings"
 )
 
-// answersElsewhere reports whether a handler that wrote nothing may yet have had an answer other than 200, which
-// its framework sends around the middleware. Storing 200 would then tell a retry that a failure had succeeded.
-func answersElsewhere(w http.ResponseWriter) bool {
+// answersElsewhere reports whether a handler that wrote nothing may yet have had an answer other than 200, which is
+// sent around the middleware. Storing 200 would then tell a retry that a failure had succeeded. Silence is sure to mean
+// 200 only on net/http's own server, or its test recorder, with no Gin or Echo in between.
+func answersElsewhere(w http.ResponseWriter, r *http.Request) bool {
 	for {
 		// Some Gin adapters leave the handler with the outer writer.
 		if gin, ok := w.(interface {
@@ -23,8 +24,12 @@ func answersElsewhere(w http.ResponseWriter) bool {
 		}
 		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
 		if !ok {
-			return false
+			_, recorded := w.(interface{ Result() *http.Response })
+			return !recorded && !underNetHTTP(r)
 		}
 		w = wrapper.Unwrap()
 	}
 }
+
+// underNetHTTP reports whether net/http is serving r. Adapters from other servers do not set its context's keys.
+func underNetHTTP(r *http.Request) bool { return r.Context().Value(http.ServerContextKey) != nil }

@@ -22,20 +22,22 @@ type guard struct {
 
 	key func(caller, id string) (onceward.Key, error)
 	do  func(context.Context, *exchange, []onceward.Option) (*response, error)
+
+	status func(context.Context, onceward.Key) (onceward.Status, error) // of what do has stored
+	client *onceward.Client                                             // keeps the requests that follow a redirect
 }
 
 func (g *guard) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		outer := exchangeFrom(r.Context())
-		if outer != nil && outer.isPart(w) {
-			r = r.WithContext(context.WithValue(r.Context(), partOf{outer}, true))
+		if nested := nest(w, r); nested != r {
+			r = nested
 			defer removeUploads(r, r.MultipartForm)
 		}
 		if isSafe(r.Method) {
 			next.ServeHTTP(w, r)
 			return
 		}
-		x := &exchange{guard: g, next: next, request: r, outer: outer}
+		x := &exchange{guard: g, next: next, request: r}
 		x.recorder = recorder{client: w, limit: g.MaxResponseBytes}
 		problem := g.identify(x)
 		if x.request != r {
@@ -43,7 +45,7 @@ func (g *guard) wrap(next http.Handler) http.Handler {
 		}
 		switch {
 		case problem != nil:
-		case x.id == "" || x.outer.holds(x.key): // mounted twice, it would otherwise wait for itself
+		case x.id == "" || isRunning(r.Context(), x.key): // mounted twice, it would otherwise wait for itself
 			x.passThrough()
 		default:
 			problem = x.serve()
@@ -82,7 +84,11 @@ func (g *guard) identify(x *exchange) *Problem {
 	if problem := x.readBody(); problem != nil {
 		return problem
 	}
-	if x.fingerprint, err = g.Fingerprint(x.request, x.body); err != nil {
+	x.firstKey = x.key
+	x.fingerprint, x.format1, err = g.fingerprints(x.request, x.body)
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return bodyTooLarge(tooLarge.Limit)
+	} else if err != nil {
 		return badInput(ProblemBodyInvalid, err)
 	}
 	return nil
@@ -114,7 +120,7 @@ func (g *guard) findID(x *exchange) *Problem {
 func (g *guard) problemFor(err error) *Problem {
 	_, resolvedAsRefused := errors.AsType[*onceward.FinalError](err)
 	switch {
-	case errors.Is(err, onceward.ErrUnknownOutcome): // first, as it wraps whatever a reconcile hook returned
+	case errors.Is(err, onceward.ErrUnknownOutcome), errors.Is(err, errInDoubt):
 		problem := newProblem(ProblemUnknownOutcome, err)
 		if g.Reconcile != nil {
 			problem.RetryAfter = adapter.ReconcileAfter(g.settings)

@@ -30,7 +30,7 @@ func headerKey(lines []string) (string, error) {
 				if key, rest, err = cutQuoted(rest); err != nil {
 					return "", err
 				}
-				_, rest, more = strings.Cut(rest, ",")
+				rest, more = afterParameters(rest)
 			} else {
 				key, rest, more = strings.Cut(rest, ",")
 				key = strings.TrimRight(key, " \t")
@@ -61,10 +61,26 @@ func cutQuoted(s string) (text, rest string, err error) {
 	return "", "", errBadQuoting
 }
 
+// afterParameters returns what follows the comma that ends an item, if there is one. A parameter's quoted value may hold others.
+func afterParameters(s string) (rest string, more bool) {
+	quoted := false
+	for i := 0; i < len(s); i++ {
+		switch {
+		case s[i] == '"':
+			quoted = !quoted
+		case s[i] == '\\' && quoted:
+			i++
+		case s[i] == ',' && !quoted:
+			return s[i+1:], true
+		}
+	}
+	return "", false
+}
+
 // isSafe reports whether a method only reads, and so needs no key. Go's client takes an empty one for GET.
 func isSafe(method string) bool {
 	switch method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY":
 		return true
 	}
 	return false

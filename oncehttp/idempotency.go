@@ -39,6 +39,8 @@ func Idempotency(c *onceward.Client, config Config) (func(http.Handler) http.Han
 		do: func(ctx context.Context, x *exchange, options []onceward.Option) (*response, error) {
 			return onceward.Do(ctx, c, x.key, x.run, options...)
 		},
+		status: c.Status,
+		client: c,
 	}
 	return g.wrap, nil
 }

@@ -1,85 +1,102 @@
 package oncehttp
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"reflect"
+	"sync"
 )
 
-// What a handler has said of its outcome.
+// A mark is what a handler has said of its outcome. Of several, the largest counts.
+type mark int
+
 const (
-	unmarked int32 = iota
-	markDone
+	unmarked mark = iota
 	markNotDone
+	markDone
 	markUnknown
 )
 
 // MarkDone has the response stored whatever its status. Like the other marks, it takes the request's context, counts
 // until the handler returns or makes another mark, and does nothing in a request that is not protected.
-func MarkDone(ctx context.Context) { setMark(ctx, markDone) }
+func MarkDone(ctx context.Context) { marksFrom(ctx).set(markDone) }
 
 // MarkNotDone says that nothing has happened, whatever the status, so that a retry runs the handler again.
-func MarkNotDone(ctx context.Context) { setMark(ctx, markNotDone) }
+func MarkNotDone(ctx context.Context) { marksFrom(ctx).set(markNotDone) }
 
 // MarkUnknown says that the effect may or may not have happened, as after a timeout of a card processor. The
 // response is not stored, and a retry gets [ProblemUnknownOutcome] until that is settled. If the handler writes
 // nothing, so does this request.
-func MarkUnknown(ctx context.Context) { setMark(ctx, markUnknown) }
+func MarkUnknown(ctx context.Context) { marksFrom(ctx).set(markUnknown) }
 
-func setMark(ctx context.Context, mark int32) {
-	own := exchangeFrom(ctx)
-	if own == nil {
-		return
-	}
-	earlier := own.mark.Load()
-	for x := own; x != nil; x = x.outer {
+// Part returns a copy of r for one part of a batch, which the batch's handler passes to another handler. That a part
+// did nothing, by [MarkNotDone] or by a refusal, never releases the batch. Its [MarkDone] and [MarkUnknown] count for both.
+func Part(r *http.Request) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), marksKey{}, &marks{outer: marksFrom(r.Context())}))
+}
+
+// marks are those of one run of a handler, or of one part of a batch. Any goroutine may set them at any time.
+type marks struct {
+	outer    *marks
+	exchange *exchange // nil for a part
+
+	mu     sync.Mutex
+	own    mark
+	inner  map[*marks]mark // those made further in since own, if they say that something may have happened
+	undone int             // the status of an answer from further in that changed nothing
+}
+
+type marksKey struct{}
+
+func marksFrom(ctx context.Context) *marks {
+	m, _ := ctx.Value(marksKey{}).(*marks)
+	return m
+}
+
+func (m *marks) set(to mark) {
+	for at := m; at != nil; at = at.outer {
+		at.mu.Lock()
 		switch {
-		case ctx.Value(partOf{x}) != nil && (mark == markNotDone || x.mark.Load() == markUnknown):
-			return // one part cannot say that a batch did nothing, nor settle another part's doubt
-		case x != own && mark == markNotDone:
-			x.mark.CompareAndSwap(earlier, unmarked) // further out, it counts by way of noteUndone
+		case at == m:
+			at.own, at.inner = to, nil
+		case to == markNotDone:
+			delete(at.inner, m)
+		case at.inner == nil:
+			at.inner = map[*marks]mark{m: to}
 		default:
-			x.mark.Store(mark)
+			at.inner[m] = to
 		}
+		at.mu.Unlock()
 	}
 }
 
-// exchangeOf returns the exchange of g that ctx is within, if there is one, and whether its request is marked not done.
-func exchangeOf(ctx context.Context, g *guard) (x *exchange, notDone bool) {
-	for x = exchangeFrom(ctx); x != nil; x = x.outer {
-		notDone = x.mark.Load() == markNotDone || (notDone && ctx.Value(partOf{x}) == nil)
-		if x.guard == g {
-			return x, notDone
-		}
-	}
-	return nil, false
-}
-
-// verdict is the mark that x's handler ended with. What was left undone further in counts only if x answers with the
-// same status, since a part whose writer shares its batch's headers cannot otherwise be told from the batch.
-func (x *exchange) verdict() int32 {
-	mark := x.mark.Load()
-	if mark == unmarked && x.undoneStatus.Load() == int64(cmp.Or(x.recorder.status, http.StatusOK)) {
-		return markNotDone
-	}
-	return mark
-}
-
-// noteUndone tells x, and the exchanges further out that serve the same request, of an answer that changed nothing.
-func (x *exchange) noteUndone(ctx context.Context, status int) {
-	for ; x != nil && ctx.Value(partOf{x}) == nil; x = x.outer {
-		x.undoneStatus.Store(int64(status))
+// noteUndone tells the guards of one request, from m outwards, that an answer with this status changed nothing.
+func (m *marks) noteUndone(status int) {
+	for ; m != nil && m.exchange != nil; m = m.outer {
+		m.mu.Lock()
+		m.undone = status
+		m.mu.Unlock()
 	}
 }
 
-// partOf is a context key, present in the requests that an exchange's handler dispatches as parts of its work.
-type partOf struct{ batch *exchange }
-
-// isPart reports whether a request within x, to be answered on w, is another than x's own.
-// Middleware may wrap the writer in any way, but it passes on the header map, which a part's own writer does not.
-func (x *exchange) isPart(w http.ResponseWriter) bool {
-	return identityOf(w.Header()) != x.recorder.headerIdentity.Load() || x.recorder.status != 0
+// verdict is the mark that counts for a handler that answers with status.
+func (m *marks) verdict(status int) mark {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	verdict := m.own
+	for _, inner := range m.inner {
+		verdict = max(verdict, inner)
+	}
+	if m.undone == status {
+		verdict = max(verdict, markNotDone)
+	}
+	return verdict
 }
 
-func identityOf(header http.Header) uintptr { return reflect.ValueOf(header).Pointer() }
+// nest returns r as a [Part], unless it is the very request that a guard further out serves. It is that if w still
+// leads to that guard's response, which has not begun: middleware may wrap a writer, but it passes on the headers.
+func nest(w http.ResponseWriter, r *http.Request) *http.Request {
+	if m := marksFrom(r.Context()); m == nil || m.exchange == nil || m.exchange.recorder.awaits(w.Header()) {
+		return r
+	}
+	return Part(r)
+}

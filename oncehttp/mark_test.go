@@ -191,3 +191,21 @@ func TestARefusalIsNotStoredWhateverStatusItIsWrittenWith(t *testing.T) {
 		s.send(pay).wantFresh(201)
 	})
 }
+
+func TestAMarkOfAnUnguardedPartDoesNotReleaseItsBatch(t *testing.T) {
+	overBothProtocols(t, func(t lab) {
+		batch := func(mark func(context.Context)) *site {
+			return t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
+				marking(mark)(w, oncehttp.Part(r))
+				marking(oncehttp.MarkNotDone)(httptest.NewRecorder(), oncehttp.Part(r))
+			}})
+		}
+		s := batch(oncehttp.MarkNotDone)
+		first := s.send(pay).wantFresh(503)
+		s.send(pay).wantReplayOf(first)
+
+		s = batch(oncehttp.MarkUnknown)
+		s.send(pay).wantFresh(503)
+		s.send(pay).wantProblem(500, oncehttp.ProblemUnknownOutcome, "")
+	})
+}

@@ -113,12 +113,11 @@ func normalPartHeader(name, value string) string {
 	return kind + "\n" + sorted.Encode()
 }
 
-// appendParts keeps the order of parts that share a name, or have none: that order is part of the meaning.
-func appendParts(dst []byte, parts []hashedPart) []byte {
+// addParts keeps the order of parts that share a name, or have none: that order is part of the meaning.
+func (f *fingerprinter) addParts(parts []hashedPart) {
 	slices.SortStableFunc(parts, func(a, b hashedPart) int { return strings.Compare(a.name, b.name) })
-	dst = append(dst, asMultipart)
+	f.start(asMultipart)
 	for _, part := range parts {
-		dst = append(dst, part.sum...)
+		f.Write(part.sum)
 	}
-	return dst
 }

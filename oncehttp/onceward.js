@@ -23,6 +23,11 @@
   /** @param {HTMLFormElement} form */
   function lock(form) {
     const buttons = controlsOf(form).filter((c) => (c.type === "submit" || c.type === "image") && !c.disabled);
+    // A disabled button would drop the keyboard's focus to the body, so the form keeps it meanwhile.
+    const focused = buttons.find((button) => button === document.activeElement);
+    const madeFocusable = focused && !form.hasAttribute("tabindex");
+    if (madeFocusable) form.setAttribute("tabindex", "-1");
+    if (focused) HTMLElement.prototype.focus.call(form, { preventScroll: true });
     for (const button of buttons) button.disabled = true;
     form.setAttribute("aria-busy", "true");
     const timer = setTimeout(unlock, UNLOCK_MS);
@@ -31,6 +36,8 @@
     function unlock() {
       clearTimeout(timer);
       for (const button of buttons) button.disabled = false;
+      if (document.activeElement === form) focused?.focus({ preventScroll: true });
+      if (madeFocusable) form.removeAttribute("tabindex");
       form.removeAttribute("aria-busy");
       sending.delete(form);
     }
@@ -235,7 +242,7 @@
    */
   async function fetchOnce(input, init, { action, tokenURL, attempts = 6 } = {}) {
     const request = new Request(input, init);
-    if (["GET", "HEAD", "OPTIONS"].includes(request.method)) return fetch(request);
+    if (["GET", "HEAD", "OPTIONS", "QUERY"].includes(request.method)) return fetch(request);
     const header = tokenURL ? "Onceward-Token" : "Idempotency-Key";
     if (request.headers.has(header)) return send(request, attempts);
 

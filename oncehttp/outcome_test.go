@@ -24,8 +24,8 @@ func asking(status int) request {
 func TestOnlyStatusesThatMeanNotDoneReleaseTheKey(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
 		s := t.serve(setup{handler: statusFromQuery})
-		releasing := []int{400, 401, 403, 408, 413, 415, 422, 425, 429}
-		for _, status := range append([]int{200, 204, 303, 402, 404, 409, 500, 502, 503}, releasing...) {
+		releasing := []int{400, 401, 403, 413, 415, 422, 425, 429}
+		for _, status := range append([]int{200, 204, 303, 402, 404, 408, 409, 500, 502, 503}, releasing...) {
 			first := s.send(asking(status)).wantFresh(status)
 			if slices.Contains(releasing, status) {
 				s.send(asking(status)).wantFresh(status)

@@ -28,10 +28,10 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
 		// Or a guard further out would replay this passing refusal for a day. A batch is not refused with its part.
-		if outer := exchangeFrom(r.Context()); outer != nil && !outer.isPart(w) {
+		if outer := marksFrom(nest(w, r).Context()); outer != nil {
 			watcher := &statusWatcher{ResponseWriter: w}
 			w = watcher
-			defer func() { outer.noteUndone(r.Context(), cmp.Or(watcher.status, http.StatusOK)) }()
+			defer func() { outer.noteUndone(cmp.Or(watcher.status, http.StatusOK)) }()
 		}
 		seconds := (p.RetryAfter + time.Second - 1) / time.Second
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))

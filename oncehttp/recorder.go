@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync/atomic"
 )
@@ -21,7 +22,8 @@ type recorder struct {
 	header http.Header // the handler's own copy, which outer middleware cannot change as the response goes by
 	limit  int
 
-	headerIdentity atomic.Uintptr // read by the goroutines of a batch's parts
+	// open is the address of header until the response begins. The goroutines of a batch's parts read it.
+	open atomic.Uintptr
 
 	passing  bool // the client has the status and the body so far
 	detached bool // the handler has returned, and nothing more is recorded
@@ -35,9 +37,14 @@ func (rec *recorder) Header() http.Header {
 	}
 	if rec.header == nil {
 		rec.header = rec.client.Header().Clone()
-		rec.headerIdentity.Store(identityOf(rec.header))
+		rec.open.Store(reflect.ValueOf(rec.header).Pointer())
 	}
 	return rec.header
+}
+
+// awaits reports whether header is that of rec's response, and the response has yet to begin.
+func (rec *recorder) awaits(header http.Header) bool {
+	return rec.open.Load() == reflect.ValueOf(header).Pointer()
 }
 
 func (rec *recorder) WriteHeader(status int) {
@@ -52,6 +59,7 @@ func (rec *recorder) WriteHeader(status int) {
 	default:
 		rec.status = status
 		rec.headers = editsBetween(rec.client.Header(), rec.Header())
+		rec.open.Store(0)
 	}
 }
 

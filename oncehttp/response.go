@@ -1,13 +1,10 @@
 package oncehttp
 
 import (
-	"bytes"
-	"compress/gzip"
 	"io"
 	"iter"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -94,47 +91,17 @@ func replayable(edits []edit) []edit {
 
 // replay answers a retry. Errors from writing are dropped: they mean that the client has gone.
 func (resp *response) replay(w http.ResponseWriter, r *http.Request) {
+	headers, trailers, unpacked := resp.unpackedFor(r)
 	header := w.Header()
-	outerEncoding := header["Content-Encoding"]
-	applyEdits(header, resp.headers)
+	applyEdits(header, headers)
 	header[ReplayedHeader] = []string{"true"}
-	if plain := resp.decompressedFor(r); plain != nil {
-		header["Content-Encoding"] = outerEncoding
-		header.Del("Content-Length")
-		w.WriteHeader(resp.status)
-		_, _ = io.Copy(w, plain)
+	w.WriteHeader(resp.status)
+	if unpacked != nil {
+		_, _ = io.Copy(w, unpacked)
 	} else {
-		w.WriteHeader(resp.status)
 		_, _ = w.Write(resp.body)
 	}
-	applyEdits(header, resp.trailers)
-}
-
-// decompressedFor returns the plain body if inner middleware compressed it for the first request and this one does
-// not accept gzip. Otherwise it returns nil.
-func (resp *response) decompressedFor(r *http.Request) io.Reader {
-	compressed := slices.ContainsFunc(resp.headers, func(e edit) bool {
-		return e.name == "Content-Encoding" && slices.Equal(e.values, []string{"gzip"})
-	})
-	if !compressed || acceptsGzip(r) {
-		return nil
-	}
-	plain, err := gzip.NewReader(bytes.NewReader(resp.body))
-	if err != nil {
-		return nil
-	}
-	return plain
-}
-
-func acceptsGzip(r *http.Request) bool {
-	for item := range listItems(r.Header["Accept-Encoding"]) {
-		coding, weight, _ := strings.Cut(strings.ToLower(strings.ReplaceAll(item, " ", "")), ";q=")
-		if coding == "gzip" {
-			q, err := strconv.ParseFloat(weight, 64)
-			return err != nil || q > 0
-		}
-	}
-	return false
+	applyEdits(header, trailers)
 }
 
 // listItems yields the items of a header that is a list with commas.

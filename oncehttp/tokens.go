@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/token"
 )
 
@@ -34,9 +35,9 @@ type Tokens struct {
 func NewTokens(store *token.Store, purpose string, config Config) (*Tokens, error) {
 	switch {
 	case store == nil:
-		return nil, call.Invalid("the token Store is nil")
+		return nil, errs.Invalid("the token Store is nil")
 	case config.Scope == nil:
-		return nil, call.Invalid("oncehttp.Config.Scope is nil; a token needs an owner, such as a guest's cookie")
+		return nil, errs.Invalid("oncehttp.Config.Scope is nil; a token needs an owner, such as a guest's cookie")
 	}
 	if err := errors.Join(config.complete(), call.CheckLength("the purpose", purpose)); err != nil {
 		return nil, err
@@ -55,6 +56,8 @@ func NewTokens(store *token.Store, purpose string, config Config) (*Tokens, erro
 		do: func(ctx context.Context, x *exchange, options []onceward.Option) (*response, error) {
 			return token.Do(ctx, store, t.owner(x.caller), x.id, x.run, options...)
 		},
+		status: store.Status,
+		client: adapter.ClientOf(store),
 	}
 	return t, nil
 }
@@ -126,8 +129,13 @@ func formToken(r *http.Request, body []byte) (string, error) {
 	case len(body) == 0:
 		found = slices.Clone(r.PostForm[TokenField]) // outer middleware may have parsed the form
 	case kind == formType:
-		values, _ := url.ParseQuery(string(body))
-		found = values[TokenField]
+		fields, _ := formFields(body)
+		for _, field := range fields {
+			if field.name == TokenField {
+				value, _ := url.QueryUnescape(string(field.value))
+				found = append(found, value)
+			}
+		}
 	case kind == "multipart/form-data":
 		for part, err := range readParts(r, body) {
 			if err == nil && part.FormName() == TokenField {

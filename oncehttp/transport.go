@@ -2,16 +2,21 @@ package oncehttp
 
 import (
 	"bytes"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 // maxDrain is how much of a discarded response is read to keep its connection.
@@ -21,7 +26,8 @@ const maxDrain = 4 << 10
 // servers that honour Idempotency-Key: any other would carry out every retry.
 //
 // It retries after a network error, after 408, 425, 429, 502, 503 and 504, and after a 409 or 500 that has
-// Retry-After, but never after a replay, which is final. When it gives up it returns the last response or error.
+// Retry-After, but never after a replay, which is final, nor after an error that cannot pass, such as a bad
+// certificate or scheme. When it gives up it returns the last response or error.
 // Requests with a safe method pass through, and a key or token that a request already has is kept.
 //
 // A body without [http.Request.GetBody] is held in memory; one above 32 MiB is sent once. The zero value is ready
@@ -51,7 +57,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	retry := adapter.Retry{Attempts: t.Attempts, MaxWait: t.MaxWait}
 	for attempts := 1; ; attempts++ {
 		resp, err := t.base().RoundTrip(req)
-		if !repeatable || (err == nil && !worthRetrying(resp)) {
+		if !repeatable || (err == nil && !worthRetrying(resp)) || (err != nil && isPermanent(err)) {
 			return resp, err
 		}
 		delay, again := retry.Next(ctx, attempts, retryAfter(resp))
@@ -62,7 +68,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			_, _ = io.CopyN(io.Discard, resp.Body, maxDrain)
 			_ = resp.Body.Close()
 		}
-		if err := pause.For(ctx, delay); err != nil {
+		if err := backoff.Sleep(ctx, delay); err != nil {
 			return nil, err
 		}
 		if req.GetBody != nil {
@@ -106,16 +112,25 @@ func makeRepeatable(req *http.Request) (bool, error) {
 	}
 	body, err := io.ReadAll(io.LimitReader(source, defaultMaxRequestBytes+1))
 	if err == nil && len(body) > defaultMaxRequestBytes {
-		req.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(body), source), source}
+		req.Body = readCloser{io.MultiReader(bytes.NewReader(body), source), source}
 		return false, nil
 	}
 	_ = source.Close()
 	req.Body = replayBody(body)
 	req.GetBody = func() (io.ReadCloser, error) { return replayBody(body), nil }
 	return true, err
+}
+
+// isPermanent reports whether another attempt would fail as this one has: the request cannot be sent as it is, or the
+// two sides do not trust each other. net/http has no types for the former.
+func isPermanent(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	rejected := op != nil && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate")
+	unsendable := []string{"unsupported protocol scheme", "net/http: invalid ", "http: no Host in request URL", "http: ContentLength="}
+	return untrusted || notTLS || rejected ||
+		slices.ContainsFunc(unsendable, func(text string) bool { return strings.Contains(err.Error(), text) })
 }
 
 // worthRetrying has a twin in onceward.js.

@@ -4,13 +4,14 @@ import (
 	"net/http"
 
 	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/window"
 )
 
 // WindowConfig sets up [Window].
 type WindowConfig struct {
-	// Subject says whose attempt a request is. It is required. An empty name refuses the request.
+	// Subject says whose attempt a request is. It is required. An empty name refuses the request. It may
+	// read up to 32 MiB of the body, as FormValue does, and the handler still gets all of it.
 	Subject func(r *http.Request) string
 
 	// WriteProblem replaces [WriteProblem].
@@ -23,15 +24,11 @@ type WindowConfig struct {
 func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) http.Handler, error) {
 	switch {
 	case attempts == nil:
-		return nil, call.Invalid("the Window is nil")
+		return nil, errs.Invalid("the Window is nil")
 	case config.Subject == nil:
-		return nil, call.Invalid("oncehttp.WindowConfig.Subject is nil")
+		return nil, errs.Invalid("oncehttp.WindowConfig.Subject is nil")
 	}
-	admit := func(r *http.Request) *Problem {
-		if r.Method == http.MethodOptions {
-			return nil
-		}
-		subject := config.Subject(r)
+	admit := func(r *http.Request, subject string) *Problem {
 		if problem := checkCaller(subject); problem != nil {
 			return problem
 		}
@@ -48,7 +45,16 @@ func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) ht
 	}
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if problem := admit(r); problem != nil {
+			if r.Method == http.MethodOptions {
+				next.ServeHTTP(w, r)
+				return
+			}
+			var subject string
+			inherited := r.MultipartForm
+			r, looked := peek(r, func(r *http.Request) { subject = config.Subject(r) })
+			defer removeUploads(looked, inherited)
+			defer removeUploads(r, inherited)
+			if problem := admit(r, subject); problem != nil {
 				config.WriteProblem.refuse(w, r, problem, adapter.SettingsOf(attempts).Logger)
 				return
 			}

@@ -25,6 +25,7 @@ const (
 
 	operationKey = attribute.Key("onceward.operation")
 	outcomeKey   = attribute.Key("onceward.outcome")
+	errorTypeKey = attribute.Key("error.type")
 	holderKey    = attribute.Key("onceward.holder")
 	stateKey     = attribute.Key("onceward.replica.state")
 )
@@ -114,6 +115,7 @@ func (o *observer) Call(ctx context.Context, op observe.Operation) (context.Cont
 		if span.IsRecording() {
 			span.SetAttributes(end.attributes()...)
 			if end.isFault() {
+				span.SetAttributes(errorTypeKey.String(string(outcome)))
 				span.SetStatus(codes.Error, string(outcome))
 			}
 		}

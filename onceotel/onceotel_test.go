@@ -126,6 +126,9 @@ func TestEachOutcomeIsCountedAndOnlyFaultsAreErrors(t *testing.T) {
 	m.want(t, "onceward.calls", map[string]float64{"do ran": 1, "do replayed": 2, "do mismatch": 1, "do unknown": 1, "do unavailable": 1})
 	var got []string
 	for _, span := range m.spans.GetSpans() {
+		if last := span.Attributes[len(span.Attributes)-1]; (last.Key == "error.type") != (span.Status.Code == codes.Error) {
+			t.Errorf("%s has the status %v and the attributes %v", span.Name, span.Status, span.Attributes)
+		}
 		got = append(got, fmt.Sprint(span.Name, " ", span.Attributes[1].Value.AsString(), " ", span.Status.Code == codes.Error))
 	}
 	const want = "[onceward.do ran false onceward.do replayed false onceward.do replayed false " +

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"reflect"
 	"strings"
+
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // IsDuplicate reports whether err is, or wraps, a violation of a primary key or a unique index.
@@ -48,7 +50,7 @@ func classify(err error) failure {
 			}
 		}
 	}
-	return classify(errors.Unwrap(err))
+	return classify(errs.Unwrap(err))
 }
 
 // classifyOne knows the drivers' errors by their shape, because naming their types would link them all.

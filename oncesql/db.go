@@ -10,9 +10,11 @@ import (
 	"cmp"
 	"database/sql"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // Config says which database a [DB] talks to, and how. Only Dialect is required.
@@ -41,9 +43,13 @@ type DB struct {
 	dialect *dialect
 	records recordSQL
 
-	usualClaim string   // records.claim, with the default wait
-	prepared   sync.Map // *sql.Stmt by query
-	indexSeen  sync.Map // MySQL: when each table's unique index was last seen
+	usualClaim string                 // records.claim, with the default wait
+	prepared   sync.Map               // *sql.Stmt by query
+	indexSeen  sync.Map               // MySQL: when each table's unique index was last seen
+	version    atomic.Pointer[string] // MySQL: the server's, once it is known
+
+	inserts atomic.Int64 // of records
+	purging atomic.Bool
 }
 
 // New returns a DB that works on pool. It does no I/O, and the pool remains the caller's to close.
@@ -55,13 +61,13 @@ func New(pool *sql.DB, cfg Config) (*DB, error) {
 	d := dialects[cfg.Dialect]
 	switch {
 	case pool == nil:
-		return nil, call.Invalid("the *sql.DB is nil")
+		return nil, errs.Invalid("the *sql.DB is nil")
 	case d == nil:
-		return nil, call.Invalid("Config.Dialect must be Postgres, MySQL or SQLite")
+		return nil, errs.Invalid("Config.Dialect must be Postgres, MySQL or SQLite")
 	case cfg.MaxAttempts < 0:
-		return nil, call.Invalid("Config.MaxAttempts must not be negative")
+		return nil, errs.Invalid("Config.MaxAttempts must not be negative")
 	case cfg.RetryFor < 0:
-		return nil, call.Invalid("Config.RetryFor must not be negative")
+		return nil, errs.Invalid("Config.RetryFor must not be negative")
 	}
 	if err := call.Default("Config.Retention", &cfg.Retention, 24*time.Hour); err != nil {
 		return nil, err

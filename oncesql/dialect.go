@@ -1,11 +1,12 @@
 package oncesql
 
 import (
+	"database/sql"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // Dialect is a family of SQL databases.
@@ -20,21 +21,23 @@ const (
 
 // dialect holds the words that differ between databases.
 type dialect struct {
-	name      Dialect
-	quoteMark string
-	now       string // the database's clock, in Unix milliseconds
-	forUpdate string
-	current   string // makes a SELECT see a row that a write has just met, whatever the transaction's snapshot
-	noTable   string // the FROM of a SELECT that reads no table
+	name       Dialect
+	quoteMark  string
+	now        string // the database's clock, in Unix milliseconds
+	forUpdate  string
+	current    string // makes a SELECT see a row that a write has just met, whatever the transaction's snapshot
+	noTable    string // the FROM of a SELECT that reads no table
+	purgeLevel sql.IsolationLevel
 }
 
 var dialects = map[Dialect]*dialect{
 	Postgres: {
-		name: Postgres, quoteMark: `"`, forUpdate: " FOR UPDATE",
+		name: Postgres, quoteMark: `"`, forUpdate: " FOR UPDATE", purgeLevel: sql.LevelReadCommitted,
 		now: "(date_part('epoch', statement_timestamp()) * 1000)::bigint",
 	},
 	MySQL: {
 		name: MySQL, quoteMark: "`", forUpdate: " FOR UPDATE", current: " LOCK IN SHARE MODE", noTable: " FROM DUAL",
+		purgeLevel: sql.LevelReadCommitted,
 		// UNIX_TIMESTAMP(NOW(3)) goes through the session's time zone, and is wrong for an hour each autumn.
 		now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
 	},
@@ -91,7 +94,7 @@ func (p *params) list(columns []string, row Row) string {
 // checkNames refuses what quoting cannot make safe.
 func checkNames(names ...string) error {
 	if i := slices.IndexFunc(names, func(name string) bool { return name == "" || strings.Contains(name, "\x00") }); i >= 0 {
-		return call.Invalid("%q cannot name a table or a column", names[i])
+		return errs.Invalid("%q cannot name a table or a column", names[i])
 	}
 	return nil
 }

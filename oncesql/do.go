@@ -10,6 +10,8 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -37,7 +39,7 @@ const (
 //
 // With a [*Tx] as the session, the record commits when that transaction does.
 func Do[T any](ctx context.Context, s Session, key onceward.Key, fn func(context.Context, *Tx) (T, error), options ...onceward.Option) (zero T, _ error) {
-	j, err := newJob(s, key, fn, options)
+	j, err := newJob(ctx, s, key, fn, options)
 	if err != nil {
 		return zero, err
 	}
@@ -50,7 +52,7 @@ func Do[T any](ctx context.Context, s Session, key onceward.Key, fn func(context
 // As with [onceward.Do], fn's context outlives ctx, and while Redis is away the error is ErrUnavailable. It is safe to
 // call Do with the same key then.
 func DoCached[T any](ctx context.Context, c *onceward.Client, db *DB, key onceward.Key, fn func(context.Context, *Tx) (T, error), options ...onceward.Option) (zero T, _ error) {
-	j, err := newJob(db, key, fn, options)
+	j, err := newJob(ctx, db, key, fn, options)
 	if err != nil {
 		return zero, err
 	}
@@ -61,14 +63,16 @@ func DoCached[T any](ctx context.Context, c *onceward.Client, db *DB, key oncewa
 	}
 	j.options.LongestRun = 0 // the context from Redis has it
 
-	return onceward.Do(ctx, c, key, func(ctx context.Context) (T, error) {
+	var failure error
+	value, err := onceward.Do(ctx, c, key, func(ctx context.Context) (T, error) {
 		value, err := j.do(ctx)
 		if err != nil && result.AsFinal(err) == nil {
 			// True of a lost COMMIT too, as far as Redis need know: the next caller asks the table.
-			err = onceward.NotDone(err)
+			failure, err = err, onceward.NotDone(err)
 		}
 		return value, err
 	}, func(o *call.Options) { *o = front })
+	return value, cmp.Or(failure, err) // what the table says is this call's own answer
 }
 
 // A job is one call of Do.
@@ -89,19 +93,19 @@ type job[T any] struct {
 	found               *record
 }
 
-func newJob[T any](s Session, key onceward.Key, fn func(context.Context, *Tx) (T, error), options []onceward.Option) (j *job[T], err error) {
+func newJob[T any](ctx context.Context, s Session, key onceward.Key, fn func(context.Context, *Tx) (T, error), options []onceward.Option) (j *job[T], err error) {
 	if fn == nil {
-		return nil, call.Invalid("the function is nil")
+		return nil, errs.Invalid("the function is nil")
 	}
 	if err := call.CheckKey(key.Scope, key.ID); err != nil {
 		return nil, err
 	}
 	j = &job[T]{session: s, key: key, fn: fn}
-	if j.options, err = call.Apply(options); err != nil {
+	if j.options, err = call.Apply(ctx, options); err != nil {
 		return nil, err
 	}
 	if j.options.Reconcile != nil {
-		return nil, call.Invalid("WithReconcile does not apply to oncesql, where the dedup table settles every outcome")
+		return nil, errs.Invalid("WithReconcile does not apply to oncesql, where the dedup table settles every outcome")
 	}
 	j.codec, err = result.CodecFor[T](j.options.Codec)
 	return j, err
@@ -140,9 +144,9 @@ func (j *job[T]) do(ctx context.Context) (zero T, _ error) {
 		case !j.claimed && errors.Is(err, ErrLockTimeout):
 			return zero, onceward.ErrInProgress
 		case ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)):
-			return zero, fmt.Errorf("%w: %w", context.Cause(ctx), call.Unmark(err))
+			return zero, fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		default:
-			return zero, call.Unmark(err)
+			return zero, err
 		}
 	}
 }
@@ -173,6 +177,7 @@ func (j *job[T]) transaction(ctx context.Context, tx *Tx) (err error) {
 		if err := j.claim.finish(ctx, tx, outcome, time.Since(start)); err != nil {
 			return err
 		}
+		tx.purgeNowAndThen(ctx)
 	}
 	j.committing = true
 	return nil
@@ -182,8 +187,11 @@ func (j *job[T]) perform(ctx context.Context, tx *Tx) (_ result.Outcome, err err
 	if j.refusal != nil {
 		return result.Final(j.refusal), nil
 	}
-	if j.value, err = j.fn(ctx, tx.db.In(tx.Tx)); err != nil {
-		return result.Outcome{}, err
+	if err := tx.lend(ctx, func(ctx context.Context, tx *Tx) (err error) {
+		j.value, err = j.fn(ctx, tx)
+		return err
+	}); err != nil {
+		return result.Outcome{}, errs.Mask(errs.FromRun(err), ErrCommitUnknown)
 	}
 	outcome, err := result.Value(j.codec, j.value)
 	if err != nil {
@@ -199,7 +207,7 @@ func (j *job[T]) answer() (zero T, _ error) {
 			return zero, j.refusal
 		}
 		return j.value, nil
-	case found.input != string(j.claim.input[:]):
+	case len(found.input) != len(input.Hash{}) || !j.claim.input.Matches(input.Hash([]byte(found.input))):
 		return zero, onceward.ErrMismatch
 	case !found.outcome.Valid:
 		return zero, fmt.Errorf("%w (it is in this transaction, or its function called Commit)", onceward.ErrInProgress)

@@ -273,9 +273,11 @@ func TestFunctionCannotCallItsOwnKey(t *testing.T) {
 	onEach(t, func(f *fixture) {
 		f.exec(createDebits)
 		_, err := oncesql.Do(f.Context(), f.db, payment, func(ctx context.Context, tx *oncesql.Tx) (receipt, error) {
-			return oncesql.Do(ctx, tx, payment, debit)
+			inner, err := oncesql.Do(ctx, tx, payment, debit)
+			f.is(err, onceward.ErrInProgress)
+			return inner, err
 		})
-		f.is(err, onceward.ErrInProgress)
+		equal(f, "failed", err != nil, true)
 	})
 }
 

@@ -43,3 +43,5 @@ func (e alsoError) Unwrap() []error { return []error{e.error, e.sentinel} }
 func unavailable(doing string, cause error) error {
 	return alsoError{fmt.Errorf("oncesql: cannot %s: %w", doing, cause), onceward.ErrUnavailable}
 }
+
+var errRolledBack = errors.New("oncesql: the transaction was rolled back under the function, which must return its statements' errors")

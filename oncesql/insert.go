@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // InsertIfAbsent inserts row unless one with its key exists, and reports whether it did.
@@ -148,11 +149,11 @@ func (t Table) insertion(s Session, rows []Row) (insertion, error) {
 	}
 	for i, row := range rows {
 		if !hasExactly(row, columns) {
-			return insertion{}, call.Invalid("row %d has other columns than row 0", i)
+			return insertion{}, errs.Invalid("row %d has other columns than row 0", i)
 		}
 		for _, column := range t.Key {
 			if isNull(row[column]) {
-				return insertion{}, call.Invalid("the key column %q is NULL in row %d, and a unique index lets NULL repeat", column, i)
+				return insertion{}, errs.Invalid("the key column %q is NULL in row %d, and a unique index lets NULL repeat", column, i)
 			}
 		}
 	}
@@ -198,11 +199,38 @@ func (in insertion) noUniqueIndex() error {
 func (in insertion) exec(ctx context.Context, q querier, rows []Row, onConflict string) (int, error) {
 	d := in.db.dialect
 	p := &params{dialect: d, values: make([]any, 0, len(rows)*len(in.columns))}
+	values := in.values
+	if d.name == Postgres {
+		values = in.absentValues
+	}
+	query := "INSERT INTO " + d.quoteTable(in.table.Name) + " (" + d.quoteAll(in.columns, ", ") + ") " + values(p, rows) + onConflict
+	return count(q.ExecContext(ctx, query, p.values...))
+}
+
+func (in insertion) values(p *params, rows []Row) string {
 	tuples := make([]string, len(rows))
 	for i, row := range rows {
 		tuples[i] = p.list(in.columns, row)
 	}
-	query := "INSERT INTO " + d.quoteTable(in.table.Name) + " (" + d.quoteAll(in.columns, ", ") + ") VALUES (" +
-		strings.Join(tuples, "), (") + ")" + onConflict
-	return count(q.ExecContext(ctx, query, p.values...))
+	return "VALUES (" + strings.Join(tuples, "), (") + ")"
+}
+
+// absentValues leaves out the rows that are there already, for which PostgreSQL would draw from the table's sequences
+// before it met the conflict. The first tuple only gives the parameters their columns' types.
+func (in insertion) absentValues(p *params, rows []Row) string {
+	d := in.db.dialect
+	table, columns := d.quoteTable(in.table.Name), d.quoteAll(in.columns, ", ")
+	var query strings.Builder
+	query.WriteString("SELECT " + columns + " FROM (VALUES (0")
+	for _, column := range in.columns {
+		query.WriteString(", (SELECT " + d.quote(column) + " FROM " + table + " WHERE false)")
+	}
+	for i, row := range rows {
+		query.WriteString("), (" + strconv.Itoa(i+1) + ", " + p.list(in.columns, row))
+	}
+	query.WriteString(")) AS given (onceward_order, " + columns + ") WHERE onceward_order > 0 AND NOT EXISTS (SELECT FROM " + table + " AS stored WHERE true")
+	for _, column := range in.table.Key {
+		query.WriteString(" AND stored." + d.quote(column) + " = given." + d.quote(column))
+	}
+	return query.String() + ") ORDER BY onceward_order"
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/sqlrig"
@@ -275,5 +276,23 @@ func TestNamesAndValuesStayText(t *testing.T) {
 			_, err := bad.InsertIfAbsent(f.Context(), f.db, oncesql.Row{column: value})
 			equal(f, fmt.Sprintf("%q is refused", bad), errors.Is(err, onceward.ErrInvalidArgument), true)
 		}
+	})
+}
+
+func TestRowThatIsThereBurnsNoSequenceValue(t *testing.T) {
+	on(t, []sqlrig.Kind{sqlrig.Postgres}, bothLevels, func(f *fixture) {
+		f.exec("CREATE TABLE money (id serial, code uuid UNIQUE, note varchar(3), at timestamptz, doc jsonb, tags int[])")
+		table := oncesql.Table{Name: "money", Key: []string{"code"}}
+		row := oncesql.Row{"code": onceward.NewID(), "note": nil, "at": time.Now(), "doc": `{"a":1}`, "tags": []int32{1}}
+		for range 3 {
+			_, oneErr := table.InsertIfAbsent(f.Context(), f.db, row)
+			_, allErr := table.InsertAllIfAbsent(f.Context(), f.db, []oncesql.Row{row})
+			_, upsertErr := table.Upsert(f.Context(), f.db, row)
+			f.ok(errors.Join(oneErr, allErr, upsertErr))
+		}
+		f.want("SELECT nextval('money_id_seq')", "2")
+
+		_, err := table.InsertIfAbsent(f.Context(), f.db, oncesql.Row{"code": onceward.NewID(), "note": "too long"})
+		equal(f, "a value that is too long is refused", err != nil, true)
 	})
 }

@@ -1,10 +1,10 @@
 package oncesql_test
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"net"
+	"regexp"
 	"sync/atomic"
 	"testing"
 
@@ -18,6 +18,8 @@ import (
 	"github.com/onceward/onceward/oncesql"
 )
 
+var commitStatement = regexp.MustCompile(`(?i)(^|[^a-z_])commit`) // and not autocommit
+
 // commitCutter breaks connections at COMMIT.
 type commitCutter struct {
 	cutsLeft  atomic.Int64
@@ -30,7 +32,7 @@ type cutConn struct {
 }
 
 func (c cutConn) Write(b []byte) (int, error) {
-	if !bytes.Contains(bytes.ToUpper(b), []byte("COMMIT")) || c.cutter.cutsLeft.Add(-1) < 0 {
+	if !commitStatement.Match(b) || c.cutter.cutsLeft.Add(-1) < 0 {
 		return c.Conn.Write(b)
 	}
 	if c.cutter.delivered {

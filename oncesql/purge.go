@@ -2,18 +2,29 @@ package oncesql
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
+	"time"
 )
 
-const purgeBatch = 1000
+const (
+	purgeBatch = 1000
+
+	// A batch for every so many new records keeps well ahead of them.
+	purgeEvery   = 100
+	purgeAfter   = time.Minute // past the retention, so that Do and a sweep with Purge seldom meet
+	purgeTimeout = 10 * time.Second
+)
 
 // Purge deletes the records whose retention is over, and returns how many, even with an error. It deletes 1,000 at a
 // time, each batch in its own transaction, until none is left or ctx ends. Several instances may call it at once.
+//
+// [Do] purges as it goes, so this is needed only to be rid of them by a certain time.
 func (db *DB) Purge(ctx context.Context) (deleted int, err error) {
 	for {
 		var n int
 		err := db.retry(ctx, noWaitLimit, func() (err error) {
-			n, err = count(db.pool.ExecContext(ctx, db.records.purge))
+			n, err = db.purgeBatch(ctx, 0)
 			return err
 		})
 		if err != nil {
@@ -22,5 +33,36 @@ func (db *DB) Purge(ctx context.Context) (deleted int, err error) {
 		if deleted += n; n < purgeBatch {
 			return deleted, nil
 		}
+	}
+}
+
+func (db *DB) purgeBatch(ctx context.Context, after time.Duration) (int, error) {
+	// Any stricter level would lock gaps, or fail other transactions that only insert.
+	tx, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: db.dialect.purgeLevel})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = tx.Rollback() }()
+	n, err := count(tx.ExecContext(ctx, db.records.purge, after.Milliseconds()))
+	if err != nil {
+		return 0, err
+	}
+	return n, tx.Commit()
+}
+
+// purgeNowAndThen is told of each new record, and deletes a batch of expired ones for the first and then
+// for every hundredth. It adds no failure to the caller's, since the next batch makes up for a lost one.
+func (tx *Tx) purgeNowAndThen(ctx context.Context) {
+	switch db := tx.db; {
+	case db.inserts.Add(1)%purgeEvery != 1:
+	case db.dialect.name == SQLite: // it has one writer, and this is it
+		_, _ = tx.ExecContext(ctx, db.records.purge, purgeAfter.Milliseconds())
+	case !db.purging.Swap(true):
+		go func() {
+			defer db.purging.Store(false)
+			ctx, cancel := context.WithTimeout(context.Background(), purgeTimeout)
+			defer cancel()
+			_, _ = db.purgeBatch(ctx, purgeAfter)
+		}()
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -44,7 +45,7 @@ func scanRecord(row *sql.Row) (*record, error) {
 type claim struct {
 	scope, id []byte
 	attempt   [call.AttemptLen]byte // tells this call's own commit from a rival's
-	input     call.Input
+	input     input.Input
 	retention time.Duration
 }
 
@@ -53,7 +54,7 @@ type claim struct {
 func (c *claim) insert(ctx context.Context, tx *Tx, prefix string) (*record, error) {
 	statements := &tx.db.records
 	for range 2 {
-		n, err := tx.affected(ctx, prefix+statements.claim, c.scope, c.id, c.attempt[:], c.input[:], c.retention.Milliseconds())
+		n, err := tx.affected(ctx, prefix+statements.claim, c.scope, c.id, c.attempt[:], c.input.Hash[:], c.retention.Milliseconds())
 		if n == 1 {
 			return nil, nil
 		}
@@ -82,7 +83,7 @@ func (c *claim) finish(ctx context.Context, tx *Tx, outcome result.Outcome, took
 		return fmt.Errorf("oncesql: store the result: %w", err)
 	}
 	if n != 1 {
-		return errors.New("oncesql: the transaction was rolled back under the function, which must return its statements' errors")
+		return errRolledBack
 	}
 	// A slow run must not use up its own retention. A quick one is spared the write to the index.
 	if took > c.retention/1000 {

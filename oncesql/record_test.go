@@ -2,7 +2,10 @@ package oncesql_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -63,18 +66,18 @@ func TestSlowRunDoesNotUseUpItsRetention(t *testing.T) {
 func TestPurgeDeletesOnlyWhatHasExpired(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.exec(createDebits, createVisits)
+		first, _ := f.pay(f.db, payment)
 		rows := make([]oncesql.Row, 2500)
 		for i := range rows {
 			rows[i] = oncesql.Row{
 				"scope": []byte("old"), "id": fmt.Append(nil, i), "format": 1, "attempt": []byte("a"), "input": []byte("i"),
-				"created_at": 1, "expires_at": 2,
+				"created_at": 1, "expires_at": time.Now().UnixMilli() - 1000, // too lately for Do to purge it
 			}
 		}
 		_, err := oncesql.Table{Name: "onceward_records", Key: []string{"scope", "id"}}.InsertAllIfAbsent(f.Context(), f.db, rows)
 		f.ok(err)
 		_, err = visits.InsertIfAbsentLocked(f.Context(), f.db, oncesql.Row{"email": "a"})
 		f.ok(err)
-		first, _ := f.pay(f.db, payment)
 
 		deleted, err := f.db.Purge(f.Context())
 		f.ok(err)
@@ -144,5 +147,39 @@ func TestLargestBinaryResultComesBackWhole(t *testing.T) {
 			f.ok(err)
 			equal(f, "the same bytes", got == want, true)
 		}
+	})
+}
+
+func TestDoPurgesAsItGoes(t *testing.T) {
+	onEach(t, func(f *fixture) {
+		do := func(id int, retention time.Duration) {
+			_, err := oncesql.Do(f.Context(), f.db, onceward.Key{ID: strconv.Itoa(id)},
+				func(context.Context, *oncesql.Tx) (int, error) { return id, nil }, onceward.WithRetention(retention))
+			f.ok(err)
+		}
+		for id := range 20 {
+			do(id, time.Hour)
+		}
+		f.exec("UPDATE onceward_records SET expires_at = 1")
+		kept := 0
+		rig.Eventually(f, "the expired records are gone", func() bool {
+			for range 50 {
+				kept++
+				do(-kept, time.Hour)
+			}
+			var rows int
+			f.ok(f.pool.QueryRowContext(f.Context(), "SELECT COUNT(*) FROM onceward_records").Scan(&rows))
+			return rows == kept
+		})
+	})
+}
+
+func TestInnerCallsErrorIsNotTheVerdictOfDo(t *testing.T) {
+	onEach(t, func(f *fixture) {
+		_, err := oncesql.Do(f.Context(), f.db, onceward.Key{ID: "order"}, func(context.Context, *oncesql.Tx) (int, error) {
+			return 0, fmt.Errorf("%w: %w", onceward.ErrResultLost, io.EOF)
+		})
+		f.is(err, io.EOF)
+		equal(f, "it says that the action was done", errors.Is(err, onceward.ErrResultLost), false)
 	})
 }

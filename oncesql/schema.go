@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // maxTableName leaves room for the index's suffix in the 63 bytes that PostgreSQL keeps of a name.
@@ -23,7 +23,7 @@ type recordSQL struct {
 func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 	parts := strings.Split(table, ".")
 	if checkNames(parts...) != nil || len(parts) > 2 || len(bareName(table)) > maxTableName {
-		return recordSQL{}, call.Invalid(`Config.Table must be "table" or "schema.table", with a table of at most %d bytes`, maxTableName)
+		return recordSQL{}, errs.Invalid(`Config.Table must be "table" or "schema.table", with a table of at most %d bytes`, maxTableName)
 	}
 	words := []string{
 		"{table}", d.quoteTable(table), "{bare}", d.quote(bareName(table)),
@@ -56,15 +56,15 @@ func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 	case Postgres:
 		s.create = []string{fill(postgresTable), fill("CREATE INDEX IF NOT EXISTS {index} ON {table} (expires_at)")}
 		s.purge = fill("DELETE FROM {table} WHERE ctid = ANY(ARRAY(" +
-			"SELECT ctid FROM {table} WHERE expires_at <= {now} LIMIT {batch} FOR UPDATE SKIP LOCKED))")
+			"SELECT ctid FROM {table} WHERE expires_at <= {now} - $1 LIMIT {batch} FOR UPDATE SKIP LOCKED))")
 	case MySQL:
 		s.create = []string{fill(mysqlTable)}
 		s.claim = fill(claim)
 		s.lockTable = fill(lockTable + " ON DUPLICATE KEY UPDATE created_at = {now}")
-		s.purge = fill("DELETE FROM {table} WHERE expires_at <= {now} ORDER BY expires_at LIMIT {batch}")
+		s.purge = fill("DELETE FROM {table} WHERE expires_at <= {now} - $1 ORDER BY expires_at LIMIT {batch}")
 	case SQLite:
 		s.create = []string{fill(sqliteTable), fill("CREATE INDEX IF NOT EXISTS {schema.index} ON {bare} (expires_at)")}
-		s.purge = fill("DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE expires_at <= {now} LIMIT {batch})")
+		s.purge = fill("DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE expires_at <= {now} - $1 LIMIT {batch})")
 	}
 	return s, nil
 }
@@ -114,7 +114,7 @@ func (db *DB) Schema() string {
 
 // CreateTable creates the dedup table unless it exists. Every instance of a service may call it at start-up.
 func (db *DB) CreateTable(ctx context.Context) error {
-	err := db.Transact(ctx, func(ctx context.Context, tx *Tx) error {
+	err := db.atomically(ctx, noWaitLimit, func(ctx context.Context, tx *Tx) error {
 		if db.dialect.name != Postgres {
 			return tx.execAll(ctx, db.records.create...)
 		}

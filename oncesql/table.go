@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // Table describes one of the caller's tables. Names are quoted, so on PostgreSQL their letter case matters.
@@ -35,7 +35,7 @@ type Into map[string]any
 // columns checks t and row, and returns the row's columns in a fixed order, so that drivers can reuse the statement.
 func (t Table) columns(row Row) ([]string, error) {
 	if len(t.Key) == 0 {
-		return nil, call.Invalid("Table.Key is empty")
+		return nil, errs.Invalid("Table.Key is empty")
 	}
 	columns := slices.Sorted(maps.Keys(row))
 	if err := checkNames(slices.Concat(strings.Split(t.Name, "."), t.Key, columns)...); err != nil {
@@ -43,7 +43,7 @@ func (t Table) columns(row Row) ([]string, error) {
 	}
 	for _, column := range t.Key {
 		if _, ok := row[column]; !ok {
-			return nil, call.Invalid("the key column %q of %q has no value", column, t.Name)
+			return nil, errs.Invalid("the key column %q of %q has no value", column, t.Name)
 		}
 	}
 	return columns, nil

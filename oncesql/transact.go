@@ -4,13 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // Session is where a write runs: a [*DB] or a [*Tx].
@@ -29,41 +28,61 @@ type Session interface {
 const noWaitLimit time.Duration = -1
 
 // Tx is an open transaction. Whoever began it ends it: a function that is handed a Tx must not call Commit or
-// Rollback. It must return the error of any statement that fails, too, because after a deadlock MySQL has rolled back
-// and commits each further statement alone. Like the connection under it, a Tx does one thing at a time.
+// Rollback. If the database rolls it back, as after a deadlock, its methods fail and nothing is committed. Like the connection under it, a Tx does one thing at a time.
 type Tx struct {
 	*sql.Tx
 	db *DB
 
-	disposable bool // nothing but the current call is lost with the connection
+	disposable bool     // nothing but the current call is lost with the connection
+	mysql      *mysqlTx // nil on other databases
 }
 
 // In returns the [Session] of a transaction that the caller began on the same database, and will end.
 func (db *DB) In(tx *sql.Tx) *Tx {
-	return &Tx{Tx: tx, db: db}
+	session := &Tx{Tx: tx, db: db}
+	if db.dialect.name == MySQL {
+		session.mysql = new(mysqlTx)
+	}
+	return session
 }
 
 // Transact runs fn in a transaction, and commits it if fn returns nil. After a failure that [IsRetryable] it rolls
 // back and runs fn again, so fn must have no effect outside the transaction.
 func (db *DB) Transact(ctx context.Context, fn func(ctx context.Context, tx *Tx) error) error {
-	return db.atomically(ctx, noWaitLimit, func(ctx context.Context, tx *Tx) error { return fn(ctx, db.In(tx.Tx)) })
+	return db.atomically(ctx, noWaitLimit, func(ctx context.Context, tx *Tx) error {
+		return tx.lendAndVerify(ctx, fn)
+	})
 }
 
 func (db *DB) database() *DB { return db }
 
 func (db *DB) atomically(ctx context.Context, wait time.Duration, fn func(context.Context, *Tx) error) error {
 	return db.retry(ctx, wait, func() error {
-		tx, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: db.cfg.Isolation})
+		tx, err := db.begin(ctx, db.cfg.Isolation)
 		if err != nil {
 			return unavailable("begin a transaction", err)
 		}
+		defer tx.mysql.restoreSession(ctx)
 		defer func() { _ = tx.Rollback() }()
-		if err := fn(ctx, &Tx{Tx: tx, db: db, disposable: true}); err != nil {
+		if err := fn(ctx, tx); err != nil {
 			return err
 		}
-		return commit(ctx, tx)
+		return commit(ctx, tx.Tx)
 	})
 }
+
+func (db *DB) begin(ctx context.Context, level sql.IsolationLevel) (tx *Tx, err error) {
+	tx, options := db.In(nil), &sql.TxOptions{Isolation: level}
+	if tx.disposable = true; tx.mysql != nil {
+		tx.Tx, err = tx.mysql.begin(ctx, db.pool, options)
+	} else {
+		tx.Tx, err = db.pool.BeginTx(ctx, options)
+	}
+	return tx, err
+}
+
+// shared is tx for code that does not own it.
+func (tx *Tx) shared() *Tx { return &Tx{Tx: tx.Tx, db: tx.db, mysql: tx.mysql} }
 
 func commit(ctx context.Context, tx *sql.Tx) error {
 	// Once COMMIT may have left, the end of the context no longer means a rollback.
@@ -80,14 +99,11 @@ func commit(ctx context.Context, tx *sql.Tx) error {
 	}
 }
 
-const (
-	firstBackoff = 2 * time.Millisecond
-	maxBackoff   = 250 * time.Millisecond
-)
+var retrySchedule = backoff.Schedule{First: 2 * time.Millisecond, Longest: 250 * time.Millisecond}
 
 func (db *DB) retry(ctx context.Context, wait time.Duration, try func() error) error {
 	start := time.Now()
-	for attempt, backoff := 1, firstBackoff; ; attempt, backoff = attempt+1, min(2*backoff, maxBackoff) {
+	for attempt := 1; ; attempt++ {
 		err := try()
 		switch {
 		case !IsRetryable(err):
@@ -97,7 +113,7 @@ func (db *DB) retry(ctx context.Context, wait time.Duration, try func() error) e
 		case attempt >= db.cfg.MaxAttempts || time.Since(start) >= db.cfg.RetryFor:
 			return fmt.Errorf("%w: gave up after %d attempts: %w", ErrConflict, attempt, err)
 		}
-		if err := pause.For(ctx, rand.N(backoff)); err != nil {
+		if err := backoff.Sleep(ctx, retrySchedule.Delay(attempt)); err != nil {
 			return err
 		}
 	}
@@ -120,7 +136,7 @@ func (tx *Tx) atomically(ctx context.Context, _ time.Duration, fn func(context.C
 			_ = tx.Rollback()
 		}
 	}()
-	if err := fn(ctx, tx.db.In(tx.Tx)); err != nil {
+	if err := fn(ctx, tx.shared()); err != nil {
 		return err
 	}
 	err := tx.execAll(ctx, "RELEASE "+savepoint)
@@ -130,7 +146,7 @@ func (tx *Tx) atomically(ctx context.Context, _ time.Duration, fn func(context.C
 
 func (tx *Tx) execAll(ctx context.Context, statements ...string) error {
 	if tx.Tx == nil {
-		return call.Invalid("the *sql.Tx is nil")
+		return errs.Invalid("the *sql.Tx is nil")
 	}
 	for _, statement := range statements {
 		if _, err := tx.ExecContext(ctx, statement); err != nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // Change looks at what was read and returns the columns to set, or nil to set none. Whatever else it writes through
@@ -63,7 +63,7 @@ func (t Table) UpdateIfVersion(ctx context.Context, s Session, key Row, version 
 // UpdateLocked is the pessimistic update. It reads the row with SELECT … FOR UPDATE, calls change, and writes. If the
 // row stays locked for wait, the error is [ErrLockTimeout]. A missing row cannot be locked, and is [ErrNotFound].
 //
-// MariaDB rounds wait up to whole seconds, and SQLite to its busy_timeout. MySQL takes two seconds more.
+// MySQL and MariaDB round wait up to whole seconds, and SQLite to its busy_timeout.
 func (t Table) UpdateLocked(ctx context.Context, s Session, key Row, wait time.Duration, into Into, change Change) error {
 	if err := t.checkKey(key); err != nil {
 		return err
@@ -90,7 +90,7 @@ func (t Table) UpdateFenced(ctx context.Context, s Session, key Row, fence int64
 		return err
 	}
 	if fence <= 0 {
-		return call.Invalid("the fence must be positive; pass the one that the lock gave")
+		return errs.Invalid("the fence must be positive; pass the one that the lock gave")
 	}
 	return s.atomically(ctx, noWaitLimit, func(ctx context.Context, tx *Tx) error {
 		// Locked, or a stale holder could still write between this holder's read and its write.
@@ -117,14 +117,14 @@ func (t Table) checkKey(key Row) error {
 		return err
 	}
 	if len(key) != len(t.Key) {
-		return call.Invalid("a key of %q has the columns %q and no others", t.Name, t.Key)
+		return errs.Invalid("a key of %q has the columns %q and no others", t.Name, t.Key)
 	}
 	return nil
 }
 
 func (t Table) checkUpdate(key Row, field, column string) error {
 	if checkNames(column) != nil {
-		return call.Invalid("Table.%s must name a column", field)
+		return errs.Invalid("Table.%s must name a column", field)
 	}
 	return t.checkKey(key)
 }
@@ -135,7 +135,7 @@ func (t Table) checkChanges(changes Row) error {
 			return err
 		}
 		if t.isCounter(column) {
-			return call.Invalid("the column %q is set by oncesql; leave it out of the changes", column)
+			return errs.Invalid("the column %q is set by oncesql; leave it out of the changes", column)
 		}
 	}
 	return nil
@@ -143,10 +143,13 @@ func (t Table) checkChanges(changes Row) error {
 
 func (t Table) decide(ctx context.Context, tx *Tx, change Change) (Row, error) {
 	if change == nil {
-		return nil, call.Invalid("the Change is nil")
+		return nil, errs.Invalid("the Change is nil")
 	}
-	changes, err := change(ctx, tx.db.In(tx.Tx))
-	if err != nil {
+	var changes Row
+	if err := tx.lendAndVerify(ctx, func(ctx context.Context, tx *Tx) (err error) {
+		changes, err = change(ctx, tx)
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	return changes, t.checkChanges(changes)
@@ -204,7 +207,7 @@ func (t Table) read(ctx context.Context, tx *Tx, r reading) (int64, error) {
 		return 0, err
 	}
 	if rows.Next() {
-		return 0, call.Invalid("more than one row of %q has this key; Table.Key must identify a row", t.Name)
+		return 0, errs.Invalid("more than one row of %q has this key; Table.Key must identify a row", t.Name)
 	}
 	return counter.Int64, rows.Err()
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/runner"
@@ -28,10 +29,10 @@ import (
 var (
 	// ErrInvalid means that the token is malformed, has expired, or is not this
 	// owner's. Whoever presents another's token learns nothing, and does not spend it.
-	ErrInvalid = record.ErrTokenInvalid
+	ErrInvalid = errs.TokenInvalid
 
 	// ErrUsed means that the owner has spent the token.
-	ErrUsed = record.ErrTokenUsed
+	ErrUsed = errs.TokenUsed
 
 	// ErrTooMany means that the subject has had Config.MaxPerSubject tokens.
 	ErrTooMany = errors.New("onceward: too many tokens have been issued to this subject; try again later")
@@ -70,7 +71,7 @@ func New(c *onceward.Client, config Config) (*Store, error) {
 		return nil, err
 	}
 	if config.MaxPerSubject < 0 {
-		return nil, call.Invalid("token.Config.MaxPerSubject is negative")
+		return nil, errs.Invalid("token.Config.MaxPerSubject is negative")
 	}
 	e = e.ForTokens()
 	return &Store{
@@ -96,9 +97,12 @@ func (s *Store) Issue(ctx context.Context, owner Owner) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// A token that nobody was told of needs no giving back: it expires.
 	count := s.engine.Keys.Key(keys.TokenCount, key.Scope, "")
-	reply, err := s.engine.Runner.Do(ctx, runner.NewOp(lua.RecordIssue, s.name(key), count, s.ttl, s.limit))
+	op := runner.NewOp(lua.RecordIssue, count, s.name(key), s.ttl, s.limit)
+	reply, err := s.engine.Runner.Do(ctx, op)
+	if reply != "+" && op.Unsettled() {
+		s.engine.Runner.Insist(runner.NewOp(lua.RecordUnissue, count, s.name(key)), 0)
+	}
 	if current.Conclude(reply == "+", err) != nil {
 		return "", err
 	}
@@ -136,7 +140,7 @@ func (s *Store) Consume(ctx context.Context, owner Owner, token string) error {
 // corrected submit. A token spent by [Store.Consume] is [ErrUsed].
 func Do[T any](ctx context.Context, s *Store, owner Owner, token string, fn func(context.Context) (T, error), options ...onceward.Option) (zero T, _ error) {
 	if s == nil {
-		return zero, call.Invalid("the token Store is nil")
+		return zero, errs.Invalid("the token Store is nil")
 	}
 	key, err := owner.Key(token)
 	if err != nil {

@@ -248,3 +248,22 @@ func FuzzOwnersShareNoKey(f *testing.F) {
 		}
 	})
 }
+
+func TestIssueCountsOnceThoughItsReplyIsLost(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		a := open(t, fixture.New(t, d), token.Config{MaxPerSubject: 2})
+		issues := fixture.Script(t, d, lua.RecordIssue)
+		lost := a.in.Relay.DropReply(issues)
+		first := a.issue()
+		lost.Wait(t)
+
+		// Nor does one count that its caller never got.
+		held := a.in.Relay.HoldReply(issues)
+		fixture.HangUp(t, held, func(ctx context.Context) (string, error) { return a.Issue(ctx, buyer) })
+		held.Release(t)
+
+		a.wantConsume(a.issue(), nil)
+		a.wantConsume(first, nil)
+		fixture.Is(t, fixture.Err(a.Issue(t.Context(), buyer)), token.ErrTooMany)
+	})
+}

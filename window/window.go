@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // A window keeps an entry for each allowed attempt, and Redis does nothing else
@@ -38,7 +39,7 @@ type Config struct {
 
 func (c Config) check() error {
 	if c.Limit < 1 || c.Limit > maxLimit {
-		return call.Invalid("window.Config.Limit is %d, and must be from 1 to %d", c.Limit, maxLimit)
+		return errs.Invalid("window.Config.Limit is %d, and must be from 1 to %d", c.Limit, maxLimit)
 	}
 	return call.CheckDuration("window.Config.Per", c.Per)
 }

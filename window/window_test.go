@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/oncetest"
 	"github.com/onceward/onceward/window"
 )
 
@@ -297,5 +298,27 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	_ = c.Close()
 	if _, err := w.Allow(t.Context(), "ann"); !errors.Is(err, onceward.ErrClosed) {
 		t.Errorf("got %v, want ErrClosed", err)
+	}
+}
+
+func TestShorterWindowOfTheSameNameDropsNothingOfTheLongers(t *testing.T) {
+	env := oncetest.New(t)
+	short, shortErr := window.New(env.Client, window.Config{Name: "apply", Limit: 10, Per: time.Second})
+	long, longErr := window.New(env.Client, window.Config{Name: "apply", Limit: 2, Per: time.Minute})
+	if err := errors.Join(shortErr, longErr); err != nil {
+		t.Fatal(err)
+	}
+	allowed := 0
+	for range 29 {
+		if allow(t, long, "ann").Allowed {
+			allowed++
+		}
+		env.Advance(2 * time.Second)
+		if d := allow(t, short, "ann"); d.Remaining != 9 {
+			t.Fatalf("the shorter window counted what is outside it: %+v", d)
+		}
+	}
+	if allowed == 0 || allowed > 2 {
+		t.Errorf("the longer window allowed %d in a minute", allowed)
 	}
 }

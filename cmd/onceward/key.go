@@ -33,13 +33,15 @@ type keyRef struct {
 	Hex   bool   `json:"hex,omitempty"` // an argument cannot hold a NUL, nor JSON a byte that is not text
 	Scope string `json:"scope"`
 	ID    string `json:"id"`
+
+	Attempt string `json:"attempt,omitempty"` // the one that was in doubt when the key was shown
 }
 
-func refTo(key onceward.Key, ofToken bool) keyRef {
+func refTo(key onceward.Key, ofToken bool, attempt string) keyRef {
 	if printable(key.Scope) && printable(key.ID) {
-		return keyRef{Token: ofToken, Scope: key.Scope, ID: key.ID}
+		return keyRef{Token: ofToken, Attempt: attempt, Scope: key.Scope, ID: key.ID}
 	}
-	return keyRef{Token: ofToken, Hex: true, Scope: hex.EncodeToString([]byte(key.Scope)), ID: hex.EncodeToString([]byte(key.ID))}
+	return keyRef{Token: ofToken, Attempt: attempt, Hex: true, Scope: hex.EncodeToString([]byte(key.Scope)), ID: hex.EncodeToString([]byte(key.ID))}
 }
 
 func (r *keyRef) addFlags(cmd *cobra.Command) {
@@ -47,6 +49,7 @@ func (r *keyRef) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&r.Scope, "scope", "", "the key's scope")
 	flags.BoolVar(&r.Token, "token", false, "the key is that of a token's record, as 'unknown' lists it")
 	flags.BoolVar(&r.Hex, "hex", false, "the scope and the ID are in hexadecimal")
+	flags.StringVar(&r.Attempt, "attempt", "", "the attempt in doubt, as 'unknown' or 'status' showed it")
 }
 
 // find returns the key that r and id name, and the records that it belongs to.
@@ -72,6 +75,9 @@ func (r keyRef) String() string {
 	}
 	if r.Hex {
 		words = append(words, "--hex")
+	}
+	if r.Attempt != "" {
+		words = append(words, "--attempt", r.Attempt)
 	}
 	if r.Scope != "" {
 		words = append(words, "--scope", shellWord(r.Scope))

@@ -248,3 +248,17 @@ func TestLocksShowsHoldersAndQueues(t *testing.T) {
 		must(0, bare.Unlock(o.Context()))
 	})
 }
+
+func TestPastedKeyCannotFreeALaterAttempt(t *testing.T) {
+	o := operate(t, rig.Shared(t, rig.Single))
+	o.leaveUnknown(acme("order"))
+	listedKey := func() []string {
+		return pasted(t, strings.SplitN(strings.Split(o.run("unknown").stdout, "\n")[1], "  ", 2)[1])
+	}
+	examined := listedKey()
+	_, _ = onceward.Do(t.Context(), o.service, acme("order"), func(context.Context) (string, error) { return "", io.EOF }, onceward.WithRerun())
+
+	o.fails("tried again", append([]string{"resolve", "--did-not-happen"}, examined...)...)
+	o.fails("tried again", "resolve", "--did-not-happen", "--scope", "acme", "order")
+	o.run(append([]string{"resolve", "--did-not-happen"}, listedKey()...)...)
+}

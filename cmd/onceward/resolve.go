@@ -45,11 +45,11 @@ func (a *app) resolveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := all.Resolve(ctx, key, resolution); err != nil {
+		if err := all.Resolve(ctx, key, resolution.OfAttempt(ref.Attempt)); err != nil {
 			return explainUnresolved(ctx, all, key, err)
 		}
 
-		resolved := refTo(key, ref.Token)
+		resolved := refTo(key, ref.Token, "")
 		if a.json {
 			return printJSON(a.stdout, struct {
 				keyRef
@@ -84,6 +84,10 @@ func (v verdict) resolution(hasResult bool) (_ onceward.Resolution, consequence 
 func explainUnresolved(ctx context.Context, all records, key onceward.Key, err error) error {
 	if errors.Is(err, onceward.ErrUnavailable) {
 		return fmt.Errorf("%w; 'onceward status' tells whether the resolution was stored", err)
+	}
+	if errors.Is(err, onceward.ErrLaterAttempt) {
+		return errors.New("nothing was changed: the key has been tried again, and the later attempt may have had its effect; " +
+			"get the key with its --attempt from 'onceward status', look into it again, and resolve that")
 	}
 	if errors.Is(err, onceward.ErrNotUnknown) {
 		if status, err := all.Status(ctx, key); err == nil {

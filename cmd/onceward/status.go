@@ -29,7 +29,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := reportOn(refTo(key, ref.Token), status, showResult)
+			report := reportOn(refTo(key, ref.Token, status.Attempt), status, showResult)
 			if a.json {
 				return printJSON(a.stdout, report)
 			}

@@ -64,7 +64,7 @@ func (s *scan) through(ctx context.Context, session session, ofTokens bool) erro
 		if err != nil {
 			return err
 		}
-		s.found = append(s.found, unknownRun{refTo(run.Key, ofTokens), run.Began.UTC()})
+		s.found = append(s.found, unknownRun{refTo(run.Key, ofTokens, run.Attempt), run.Began.UTC()})
 	}
 	return nil
 }

@@ -3,16 +3,17 @@ package adapter
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"time"
+
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 const (
 	defaultAttempts = 6
 	defaultMaxWait  = 30 * time.Second
-	firstBackoff    = 200 * time.Millisecond
-	longestBackoff  = 5 * time.Second
 )
+
+var schedule = backoff.Schedule{First: 200 * time.Millisecond, Longest: 5 * time.Second}
 
 // Retry paces a client's attempts at one call. The zero value makes 6 attempts, at most 30 seconds apart.
 type Retry struct {
@@ -28,8 +29,7 @@ func (r Retry) Next(ctx context.Context, attempts int, asked time.Duration) (tim
 	if attempts >= cmp.Or(r.Attempts, defaultAttempts) || asked > maxWait || ctx.Err() != nil {
 		return 0, false
 	}
-	backoff := min(firstBackoff<<min(attempts-1, 8), longestBackoff)
-	pause := max(asked, min(backoff/2+rand.N(backoff/2), maxWait))
+	pause := max(asked, min(schedule.Delay(attempts), maxWait))
 	deadline, bounded := ctx.Deadline()
 	return pause, !bounded || pause < time.Until(deadline)
 }

@@ -3,7 +3,9 @@ package adapter
 import (
 	"log/slog"
 
+	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/keys"
 )
 
 // A Tool is embedded in what is made from a Client, so that an adapter can read the Client's settings and users cannot.
@@ -22,3 +24,12 @@ func (t Tool) settings() engine.Settings {
 
 // SettingsOf returns the settings of the Client behind a value that embeds a Tool.
 func SettingsOf(tool interface{ settings() engine.Settings }) engine.Settings { return tool.settings() }
+
+func (t Tool) client() *onceward.Client {
+	runs := *t.of
+	runs.Records = keys.Run
+	return (*onceward.Client)(runs.Handle())
+}
+
+// ClientOf returns the Client behind a value that embeds a Tool.
+func ClientOf(tool interface{ client() *onceward.Client }) *onceward.Client { return tool.client() }

@@ -1,14 +1,11 @@
 package call
 
 import (
-	"errors"
-	"fmt"
 	"strconv"
 	"time"
-)
 
-// ErrInvalid is onceward.ErrInvalidArgument.
-var ErrInvalid = errors.New("onceward: invalid argument")
+	"github.com/onceward/onceward/internal/errs"
+)
 
 const (
 	// MaxName is the most bytes in a scope, an ID or any other name.
@@ -18,15 +15,10 @@ const (
 	maxDuration = 100 * 365 * 24 * time.Hour
 )
 
-// Invalid returns an ErrInvalid with a reason, which must not quote a user's key.
-func Invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
-}
-
 // CheckName refuses a name that is empty or too long.
 func CheckName(what, name string) error {
 	if name == "" {
-		return Invalid("%s is empty", what)
+		return errs.Invalid("%s is empty", what)
 	}
 	return CheckLength(what, name)
 }
@@ -34,7 +26,7 @@ func CheckName(what, name string) error {
 // CheckLength refuses a name that is too long.
 func CheckLength(what, name string) error {
 	if len(name) > MaxName {
-		return Invalid("%s has %d bytes, and the limit is %d", what, len(name), MaxName)
+		return errs.Invalid("%s has %d bytes, and the limit is %d", what, len(name), MaxName)
 	}
 	return nil
 }
@@ -42,7 +34,7 @@ func CheckLength(what, name string) error {
 // CheckDuration refuses a duration that Redis cannot keep.
 func CheckDuration(what string, d time.Duration) error {
 	if d < time.Millisecond || d > maxDuration {
-		return Invalid("%s is %v, and must be from 1ms to 100 years", what, d)
+		return errs.Invalid("%s is %v, and must be from 1ms to 100 years", what, d)
 	}
 	return nil
 }

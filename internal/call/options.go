@@ -2,11 +2,17 @@
 // their arguments, and attempt IDs.
 package call
 
-import "time"
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/input"
+)
 
 // Options is what a list of onceward.Option comes to. A zero field was not set.
 type Options struct {
-	Input      Input
+	Input      input.Input
 	Retention  time.Duration
 	LongestRun time.Duration
 	Wait       *time.Duration
@@ -17,18 +23,19 @@ type Options struct {
 	Codec     any // a onceward.Codec[T]
 	Reconcile any // a func(context.Context, onceward.UnknownRun) (T, error)
 
-	Err error // the first bad value
+	Context context.Context // the call's, while the options are applied
+	Err     error           // the first bad value
 }
 
 // Apply gathers options, and returns the error of the first bad one.
-func Apply[Option ~func(*Options)](options []Option) (Options, error) {
+func Apply[Option ~func(*Options)](ctx context.Context, options []Option) (Options, error) {
 	if len(options) == 0 {
 		return Options{}, nil // spares the allocation below
 	}
-	var o Options
+	o := Options{Context: ctx}
 	for _, option := range options {
 		if option == nil {
-			return Options{}, Invalid("an option is nil")
+			return Options{}, errs.Invalid("an option is nil")
 		}
 		if option(&o); o.Err != nil {
 			return Options{}, o.Err

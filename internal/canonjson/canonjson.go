@@ -14,10 +14,10 @@
 package canonjson
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
+	"io"
 )
 
 // MaxDepth is how many arrays and objects may lie inside one another.
@@ -35,53 +35,65 @@ var (
 	errTooLarge = errors.New("the JSON is larger than 1 GiB")
 )
 
-var rewriters = sync.Pool{New: func() any { return new(rewriter) }}
+// flushAt is how much output is gathered before it is written.
+const flushAt = 16 << 10
 
 // Append appends the canonical form of the JSON text src to dst. After an error it returns dst at its old length.
 // The spare capacity of dst must not overlap src.
 func Append(dst, src []byte) ([]byte, error) {
-	if len(src) > maxSize {
-		return dst, errTooLarge
-	}
-	r := rewriters.Get().(*rewriter)
-	defer rewriters.Put(r)
-	if err := r.read(src); err != nil {
+	buffer := bytes.NewBuffer(dst)
+	if err := Write(buffer, src); err != nil {
 		return dst, err
 	}
-	return r.appendSorted(slices.Grow(dst, len(r.flat)), 0, r.offset(), 0), nil
+	return buffer.Bytes(), nil
 }
 
-// A rewriter works in two passes. The first spells each token canonically and notes which objects are out of
-// order; the second copies the tokens out in order. Sorting each object in place as it closes would copy an inner
-// value once for every level around it.
-type rewriter struct {
-	src  []byte
-	pos  int    // of the next unread byte in src
-	flat []byte // canonical tokens, in the order of src
-
-	objects []object // those that are out of order or hold one that is, by start
-	members []member // of objects
-	open    []member // of the objects still being read
-}
-
-// read is the first pass.
-func (r *rewriter) read(src []byte) error {
-	*r = rewriter{
-		src:     src,
-		flat:    slices.Grow(r.flat[:0], len(src)),
-		objects: r.objects[:0],
-		members: r.members[:0],
-		open:    r.open[:0],
+// Write writes the canonical form of src to w, which must not fail, as a hash does not. After an error w may have
+// been given part of it. Memory grows only with the members of the objects that are open at one time.
+func Write(w io.Writer, src []byte) error {
+	if len(src) > maxSize {
+		return errTooLarge
 	}
+	r := rewriter{src: src, w: w, out: make([]byte, 0, min(len(src), flushAt)+64), members: make([]int32, 0, 32)}
 	err := r.readValue(0)
 	if r.peek(); err == nil && r.pos < len(src) {
 		err = ErrSyntax
 	}
-	r.src = nil // the pool must not keep the caller's memory alive
+	r.flush()
 	return err
 }
 
+// A rewriter reads the values of src in the order in which they are written out.
+type rewriter struct {
+	src []byte
+	pos int // of the next unread byte in src
+
+	w   io.Writer
+	out []byte // not yet written to w
+
+	members []int32         // where the keys of the open objects start
+	ends    map[int32]int32 // of arrays and objects that were costly to skip, by their starts
+}
+
+func (r *rewriter) flush() {
+	_, _ = r.w.Write(r.out)
+	r.out = r.out[:0]
+}
+
+// emit adds text to the output, without copying it if it is long.
+func (r *rewriter) emit(text []byte) {
+	if len(r.out)+len(text) <= flushAt {
+		r.out = append(r.out, text...)
+		return
+	}
+	r.flush()
+	_, _ = r.w.Write(text)
+}
+
 func (r *rewriter) readValue(depth int) error {
+	if len(r.out) > flushAt {
+		r.flush()
+	}
 	switch c := r.peek(); c {
 	case '{', '[':
 		if depth == MaxDepth {
@@ -128,7 +140,7 @@ func (r *rewriter) readLiteral(word string) error {
 		return ErrSyntax
 	}
 	r.pos = end
-	r.flat = append(r.flat, word...)
+	r.out = append(r.out, word...)
 	return nil
 }
 
@@ -148,8 +160,6 @@ func (r *rewriter) accept(c byte) bool {
 		return false
 	}
 	r.pos++
-	r.flat = append(r.flat, c)
+	r.out = append(r.out, c)
 	return true
 }
-
-func (r *rewriter) offset() int32 { return int32(len(r.flat)) }

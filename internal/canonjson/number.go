@@ -29,7 +29,7 @@ func (r *rewriter) readNumber() error {
 			return ErrSyntax
 		}
 		if digits = bytes.TrimLeft(digits, "0"); len(digits) > maxExponentDigits {
-			r.flat = append(r.flat, r.src[start:r.pos]...)
+			r.emit(r.src[start:r.pos])
 			return nil
 		}
 		for _, d := range digits {
@@ -39,17 +39,18 @@ func (r *rewriter) readNumber() error {
 			exponent = -exponent
 		}
 	}
-	r.flat = appendNumber(r.flat, negative, whole, fraction, exponent)
+	r.writeNumber(negative, whole, fraction, exponent)
 	return nil
 }
 
-// appendNumber appends whole.fraction times ten to the exponent, without leading or trailing zeros.
-func appendNumber(dst []byte, negative bool, whole, fraction []byte, exponent int64) []byte {
+// writeNumber writes whole.fraction times ten to the exponent, without leading or trailing zeros.
+func (r *rewriter) writeNumber(negative bool, whole, fraction []byte, exponent int64) {
 	fraction = bytes.TrimRight(fraction, "0")
 	exponent -= int64(len(fraction))
 	switch {
 	case whole[0] == '0' && len(fraction) == 0:
-		return append(dst, '0')
+		r.out = append(r.out, '0')
+		return
 	case whole[0] == '0':
 		whole, fraction = nil, bytes.TrimLeft(fraction, "0")
 	case len(fraction) == 0:
@@ -58,13 +59,13 @@ func appendNumber(dst []byte, negative bool, whole, fraction []byte, exponent in
 		whole = significant
 	}
 	if negative {
-		dst = append(dst, '-')
+		r.out = append(r.out, '-')
 	}
-	dst = append(append(dst, whole...), fraction...)
-	if exponent == 0 {
-		return dst
+	r.emit(whole)
+	r.emit(fraction)
+	if exponent != 0 {
+		r.out = strconv.AppendInt(append(r.out, 'e'), exponent, 10)
 	}
-	return strconv.AppendInt(append(dst, 'e'), exponent, 10)
 }
 
 // skip passes over c if it is the very next byte.

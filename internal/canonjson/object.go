@@ -1,96 +1,160 @@
 package canonjson
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 )
 
-// An object locates a JSON object in rewriter.flat.
-type object struct {
-	start, end             int32 // just inside its braces
-	firstMember, endMember int32 // its sorted members in rewriter.members
-	next                   int32 // the first of rewriter.objects that is not inside it
-}
+// worthNoting is how many bytes of an array or object may be skipped anew for each
+// object around it. Past that its end is noted, which keeps deep nesting linear.
+const worthNoting = 256
 
-// A member locates `"key":value` in rewriter.flat.
-type member struct {
-	start, keyEnd, end int32
-	firstObject        int32 // the first of rewriter.objects that starts after start
-}
-
+// readObject finds where the members start, sorts them, and then reads each.
 func (r *rewriter) readObject(depth int) error {
 	r.accept('{')
 	if r.accept('}') {
 		return nil
 	}
-	index, firstOpen := len(r.objects), len(r.open)
-	r.objects = append(r.objects, object{start: r.offset()})
-	for {
+	first := len(r.members)
+	for more := true; more; r.pos++ {
+		if r.peek() != '"' {
+			return ErrSyntax
+		}
+		r.members = append(r.members, int32(r.pos))
+		if _, err := r.skipItem(depth); err != nil {
+			return err
+		}
+		more = r.src[r.pos] == ','
+	}
+	end, last := r.pos, len(r.members)
+	if r.src[end-1] != '}' {
+		return ErrSyntax
+	}
+
+	slices.SortFunc(r.members[first:], r.compareKeys)
+	for i := first; i < last; i++ {
+		if i > first {
+			r.out = append(r.out, ',')
+		}
+		r.pos = int(r.members[i])
 		if err := r.readMember(depth); err != nil {
 			return err
 		}
-		if r.accept('}') {
-			break
-		}
-		if !r.accept(',') {
-			return ErrSyntax
-		}
 	}
-	members := r.open[firstOpen:]
-	r.open = r.open[:firstOpen]
-	if len(r.objects) == index+1 && slices.IsSortedFunc(members, r.compare) {
-		r.objects = r.objects[:index]
-		return nil
-	}
-	slices.SortFunc(members, r.compare)
-	o := &r.objects[index]
-	o.end, o.next = r.offset()-1, int32(len(r.objects))
-	o.firstMember = int32(len(r.members))
-	r.members = append(r.members, members...)
-	o.endMember = int32(len(r.members))
+	r.pos, r.members, r.out = end, r.members[:first], append(r.out, '}')
 	return nil
 }
 
 func (r *rewriter) readMember(depth int) error {
-	m := member{start: r.offset(), firstObject: int32(len(r.objects))}
-	if r.peek() != '"' {
-		return ErrSyntax
-	}
 	if err := r.readString(); err != nil {
 		return err
 	}
-	m.keyEnd = r.offset() - 1
 	if !r.accept(':') {
 		return ErrSyntax
 	}
 	if err := r.readValue(depth); err != nil {
 		return err
 	}
-	m.end = r.offset()
-	r.open = append(r.open, m)
+	if next := r.peek(); next != ',' && next != '}' {
+		return ErrSyntax
+	}
 	return nil
 }
 
-func (r *rewriter) compare(a, b member) int {
-	if order := bytes.Compare(r.flat[a.start:a.keyEnd], r.flat[b.start:b.keyEnd]); order != 0 {
-		return order
+// skipItem moves to the comma or bracket that ends a member or an element, without checking
+// what it passes. It returns how many of those bytes lie in containers whose ends are noted.
+func (r *rewriter) skipItem(depth int) (noted int, _ error) {
+	for ; r.pos < len(r.src); r.pos++ {
+		switch r.src[r.pos] {
+		case ',', '}', ']':
+			return noted, nil
+		case '"':
+			r.skipString()
+		case '{', '[':
+			inside, err := r.skipContainer(depth)
+			if noted += inside; err != nil {
+				return 0, err
+			}
+		}
 	}
-	return cmp.Compare(a.start, b.start)
+	return 0, ErrSyntax
 }
 
-// appendSorted is the second pass. It appends flat[start:end], whose objects begin at objects[next].
-func (r *rewriter) appendSorted(dst []byte, start, end, next int32) []byte {
-	for int(next) < len(r.objects) && r.objects[next].start < end {
-		o := r.objects[next]
-		dst = append(dst, r.flat[start:o.start]...)
-		for i, m := range r.members[o.firstMember:o.endMember] {
-			if i > 0 {
-				dst = append(dst, ',')
-			}
-			dst = r.appendSorted(dst, m.start, m.end, m.firstObject)
-		}
-		start, next = o.end, o.next
+// skipContainer moves from an opening bracket to the closing one.
+func (r *rewriter) skipContainer(depth int) (noted int, _ error) {
+	start := r.pos
+	if end, ok := r.ends[int32(start)]; ok {
+		r.pos = int(end)
+		return r.pos - start, nil
 	}
-	return append(dst, r.flat[start:end]...)
+	if depth == MaxDepth {
+		return 0, ErrTooDeep
+	}
+	for more := true; more; more = r.src[r.pos] == ',' {
+		r.pos++
+		inside, err := r.skipItem(depth + 1)
+		if noted += inside; err != nil {
+			return 0, err
+		}
+	}
+	if r.pos-start-noted < worthNoting {
+		return noted, nil
+	}
+	if r.ends == nil {
+		r.ends = make(map[int32]int32)
+	}
+	r.ends[int32(start)] = int32(r.pos)
+	return r.pos - start, nil
+}
+
+// skipString moves from an opening quote to the closing one, or past the end.
+func (r *rewriter) skipString() {
+	for r.pos++; r.pos < len(r.src); r.pos++ {
+		if r.pos += plainPrefix(r.src[r.pos:]); r.pos == len(r.src) || r.src[r.pos] == '"' {
+			return
+		}
+		if r.src[r.pos] == '\\' {
+			r.pos++
+		}
+	}
+}
+
+// compareKeys orders the keys that start at a and b by their rewritten bytes, and equal ones as they came.
+func (r *rewriter) compareKeys(a, b int32) int {
+	x, y := keyReader{rest: r.src[a+1:]}, keyReader{rest: r.src[b+1:]}
+	for {
+		if c, d := x.next(), y.next(); c != d {
+			return c - d
+		} else if c < 0 {
+			return cmp.Compare(a, b)
+		}
+	}
+}
+
+// A keyReader rewrites a key a byte at a time, so that a comparison costs no more than the prefix that two share.
+type keyReader struct {
+	rest     []byte
+	char     [6]byte // an escape, rewritten
+	at, size int     // in char
+}
+
+// next returns -1 at the end.
+func (k *keyReader) next() int {
+	if k.at == k.size {
+		c := k.rest[0]
+		if c == '"' {
+			return -1
+		}
+		if c != '\\' {
+			k.rest = k.rest[1:]
+			return int(c)
+		}
+		char, size := unescape(k.rest)
+		if size == 0 {
+			return -1 // reading the member will refuse it
+		}
+		k.rest, k.at, k.size = k.rest[size:], 0, len(appendChar(k.char[:0], char))
+	}
+	k.at++
+	return int(k.char[k.at-1])
 }

@@ -25,14 +25,15 @@ func (r *rewriter) readString() error {
 		}
 		if r.src[r.pos] == '"' {
 			r.pos++
-			r.flat = append(r.flat, r.src[start:r.pos]...)
+			r.emit(r.src[start:r.pos])
 			return nil
 		}
 		char, size := unescape(r.src[r.pos:])
 		if size == 0 {
 			return ErrSyntax
 		}
-		r.flat = appendChar(append(r.flat, r.src[start:r.pos]...), char)
+		r.emit(r.src[start:r.pos])
+		r.out = appendChar(r.out, char)
 		r.pos += size
 		start = r.pos
 	}

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/lease"
-	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/observe"
 )
 
 // ErrNoClient is the error for a Client that onceward.New did not make.
-var ErrNoClient = call.Invalid("the Client is nil; make one with onceward.New")
+var ErrNoClient = errs.Invalid("the Client is nil; make one with onceward.New")
 
 // A Call is a public call in progress, which Shutdown waits for and the
 // Observer hears of.
@@ -28,11 +27,11 @@ func (e *Engine) Begin(ctx context.Context, op observe.Operation) (context.Conte
 	if e == nil {
 		return ctx, Call{}, ErrNoClient
 	}
-	if open := e.gate.enter(); !open && op != observe.Unlock && !lease.Within(ctx) {
-		e.gate.leave()
-		return ctx, Call{}, runner.ErrClosed
+	if open := e.calls.enter(); !open && op != observe.Unlock && !lease.Within(ctx) {
+		e.calls.leave()
+		return ctx, Call{}, errs.Closed
 	}
-	c := Call{Outcome: observe.Failed, gate: e.gate}
+	c := Call{Outcome: observe.Failed, gate: e.calls}
 	if e.Observer != nil {
 		ctx, c.end = e.Observer.Call(ctx, op)
 	}
@@ -42,7 +41,7 @@ func (e *Engine) Begin(ctx context.Context, op observe.Operation) (context.Conte
 // Conclude sets the outcome to OK or Refused, or by err if there is one. It returns err.
 func (c *Call) Conclude(ok bool, err error) error {
 	switch {
-	case errors.Is(err, runner.ErrUnavailable):
+	case errors.Is(err, errs.Unavailable):
 		c.Outcome = observe.Unavailable
 	case err != nil:
 		c.Outcome = observe.Failed

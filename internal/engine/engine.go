@@ -8,6 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/observe"
@@ -29,7 +31,10 @@ type Engine struct {
 	Runner  *runner.Runner
 	Wake    *wake.Hub
 
-	gate *gate
+	Leases  *lease.Group
+	Waiters *record.Waiters
+
+	calls, waits *gate
 }
 
 // New returns an Engine on rdb. It does no I/O.
@@ -39,13 +44,17 @@ func New(rdb redis.UniversalClient, names keys.Namer, settings Settings, config 
 	if err != nil {
 		return nil, err
 	}
+	hub := wake.New(r.Life(), rdb, names.Channel())
 	return &Engine{
 		Settings: settings,
 		Keys:     names,
 		Records:  keys.Run,
 		Runner:   r,
-		Wake:     wake.New(r.Life(), rdb, names.Channel()),
-		gate:     &gate{idle: make(chan struct{})},
+		Wake:     hub,
+		Leases:   new(lease.Group),
+		Waiters:  record.NewWaiters(r, hub),
+		calls:    newGate(),
+		waits:    newGate(),
 	}, nil
 }
 

@@ -1,4 +1,5 @@
-// Package jsonfit finds what encoding/json would drop or change without an error.
+// Package jsonfit finds, and where it can mends, what encoding/json would drop or
+// change without an error.
 package jsonfit
 
 import (
@@ -80,7 +81,7 @@ func (w *typeWalk) visitFields(t reflect.Type, names map[string]bool) error {
 		}
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		inner := indirect(field.Type)
-		flattened := field.Anonymous && name == "" && inner.Kind() == reflect.Struct
+		flattened := isFlattened(field)
 		if !field.IsExported() && (!flattened || inner != field.Type) {
 			return fmt.Errorf("%v has the unexported field %s, which JSON leaves out", t, field.Name)
 		}

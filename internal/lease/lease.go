@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 // ErrGone is what a [Holder] returns when the lease is somebody else's, or
@@ -22,6 +22,8 @@ type Holder interface {
 	Renew(ctx context.Context) (time.Time, error)
 	// Lost is called at most once, after the context has ended with Terms.LostErr.
 	Lost()
+	// Overdue is called instead if it has ended with Terms.LongestErr.
+	Overdue()
 }
 
 // Terms say how long a lease is and may be kept.
@@ -40,7 +42,8 @@ func SafeUntil(sent time.Time, lease time.Duration) time.Time {
 }
 
 // A Keeper renews one lease. As a context it has its parent's values but not its
-// cancellation, and ends when the lease is lost or the Keeper is stopped.
+// cancellation, and ends when the Keeper is stopped or the lease fails: it is lost,
+// outlasts Longest, or was taken inside another lease that fails.
 type Keeper struct {
 	context.Context
 	cancel context.CancelCauseFunc
@@ -49,34 +52,49 @@ type Keeper struct {
 	terms  Terms
 	began  time.Time
 
+	group      *Group
+	prev, next *Keeper // in group
+
+	outer  *Keeper
+	unlink func() bool // from outer
+
 	safeFor atomic.Int64 // since began
 	timer   *time.Timer
+
 	ending  sync.Once
-	lost    bool // set by ending
+	ended   atomic.Bool
+	failure error  // set by ending
+	report  func() // set by ending
 	telling sync.Once
 }
 
 // Keep starts to keep a lease. Work that ends before the first renewal, at a
 // third of the lease, costs one timer and no goroutine.
-func Keep(parent context.Context, holder Holder, terms Terms) *Keeper {
-	k := &Keeper{holder: holder, terms: terms, began: time.Now()}
+func (g *Group) Keep(parent context.Context, holder Holder, terms Terms) *Keeper {
+	k := &Keeper{holder: holder, terms: terms, began: time.Now(), group: g, outer: enclosing(parent)}
 	k.Context, k.cancel = context.WithCancelCause(context.WithoutCancel(parent))
 	k.extendTo(terms.SafeUntil)
+	if k.outer != nil {
+		k.unlink = context.AfterFunc(k.outer.Context, k.checkClock)
+	}
+	if !g.add(k) {
+		k.lose()
+	}
 	k.timer = time.AfterFunc(k.untilRenewal(), k.renewUntilEnd)
 	return k
 }
 
-// Stop ends renewal and the context. It returns the cause if the lease was lost
-// or outlasted Longest before that, and nil otherwise.
+// Stop ends renewal and the context. It returns the cause if the lease failed
+// before that, and nil otherwise.
 func (k *Keeper) Stop() error {
 	k.timer.Stop()
 	k.checkClock()
-	k.ending.Do(func() { k.cancel(nil) })
-	k.tellLoss()
-	if cause := context.Cause(k.Context); cause != context.Canceled { //nolint:errorlint // Only Stop's own cause.
-		return cause
+	k.end(nil, nil)
+	if k.unlink != nil {
+		k.unlink()
 	}
-	return nil
+	k.tell()
+	return k.failure
 }
 
 // Err reads the clock itself: a process that wakes from a pause must not see a
@@ -92,43 +110,42 @@ func (k *Keeper) Done() <-chan struct{} {
 	return k.Context.Done()
 }
 
-type keeperKey struct{}
-
-// Value has the parent's values, and answers [Within].
-func (k *Keeper) Value(key any) any {
-	if key == (keeperKey{}) {
-		return k
-	}
-	return k.Context.Value(key)
-}
-
-// Within reports whether ctx descends from that of a run or a lock.
-func Within(ctx context.Context) bool { return ctx.Value(keeperKey{}) != nil }
-
 func (k *Keeper) checkClock() {
+	if k.ended.Load() {
+		return
+	}
+	if outer := k.outer; outer != nil && outer.Err() != nil && outer.failure != nil {
+		k.end(outer.failure, nil)
+	}
 	held, safeFor := time.Since(k.began), time.Duration(k.safeFor.Load())
 	switch {
 	case held < safeFor:
 	case safeFor == k.terms.Longest && safeFor > 0:
-		k.ending.Do(func() { k.cancel(k.terms.LongestErr) })
+		k.end(k.terms.LongestErr, k.holder.Overdue)
 	default:
 		k.lose()
 	}
 }
 
-func (k *Keeper) lose() {
+func (k *Keeper) lose() { k.end(k.terms.LostErr, k.holder.Lost) }
+
+func (k *Keeper) end(failure error, report func()) {
 	k.ending.Do(func() {
-		k.lost = true
-		k.cancel(k.terms.LostErr)
-		go k.tellLoss()
+		k.failure, k.report = failure, report
+		k.cancel(failure)
+		k.ended.Store(true)
+		k.group.remove(k)
+		if report != nil {
+			go k.tell()
+		}
 	})
 }
 
-// tellLoss can block on a log, so the context does not wait for it. Stop does, so
+// tell can block on a log, so the context does not wait for it. Stop does, so
 // that a loss is reported before the call that it belongs to ends.
-func (k *Keeper) tellLoss() {
-	if k.lost {
-		k.telling.Do(k.holder.Lost)
+func (k *Keeper) tell() {
+	if k.report != nil {
+		k.telling.Do(k.report)
 	}
 }
 
@@ -167,6 +184,6 @@ func (k *Keeper) renewUntilEnd() {
 			k.extendTo(safeUntil)
 			rest = k.untilRenewal()
 		}
-		_ = pause.For(k.Context, rest)
+		_ = backoff.Sleep(k.Context, rest)
 	}
 }

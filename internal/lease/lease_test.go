@@ -41,8 +41,10 @@ func (h *holder) Lost() {
 	}
 }
 
+func (*holder) Overdue() {}
+
 func (h *holder) keep(parent context.Context, longest time.Duration) *lease.Keeper {
-	return lease.Keep(parent, h, lease.Terms{Lease: term, SafeUntil: time.Now().Add(term), LostErr: errLost, Longest: longest, LongestErr: errTooLong})
+	return new(lease.Group).Keep(parent, h, lease.Terms{Lease: term, SafeUntil: time.Now().Add(term), LostErr: errLost, Longest: longest, LongestErr: errTooLong})
 }
 
 func hang(ctx context.Context) error {

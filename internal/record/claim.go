@@ -10,33 +10,28 @@ package record
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
-)
-
-// The errors that package token hands on to users.
-var (
-	ErrTokenInvalid = errors.New("onceward: the token is malformed, has expired, or was not issued to this owner")
-	ErrTokenUsed    = errors.New("onceward: the token has been used")
 )
 
 // A Request asks for a record.
 type Request struct {
 	Names keys.Namer
 	Key   string
-	Input call.Input
+	Input input.Input
 	Lease time.Duration
 	Keep  time.Duration // how long the key outlives the lease
 
-	Token   bool // only an issued token can be claimed
-	Consume bool // the token is spent, and no run follows
-	Wake    bool // if it is running, the caller will wait
+	Token   bool   // only an issued token can be claimed
+	Consume bool   // the token is spent, and no run follows
+	Inbox   string // the Client to wake, if the record is running and the caller will wait
 
 	TakeOver bool          // an unknown run may be claimed,
 	Settle   time.Duration // once it has been unknown for this long
@@ -57,11 +52,11 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 			runner: r,
 			names:  request.Names,
 			key:    request.Key,
-			head:   version + string(state) + string(attempt[:]) + string(request.Input[:]),
+			head:   version + string(state) + string(attempt[:]) + string(request.Input.Hash[:]),
 			lease:  request.Lease,
 			keep:   request.Keep,
 		}
-		op := runner.NewOp(lua.RecordClaim, run.key, run.head, call.Millis(run.lease), run.ttl(), request.flags())
+		op := runner.NewOp(lua.RecordClaim, run.key, run.head, call.Millis(run.lease), run.ttl(), request.flags(), request.Inbox)
 		reply, err := r.Do(ctx, op)
 		if err == nil && reply[0] == '+' {
 			return run.granted(op), Seen{}, nil
@@ -72,7 +67,7 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 
 		if len(reply) == headLen && strings.HasPrefix(reply, doneTag) && !request.whole {
 			head := reply
-			if reply, err = r.Do(ctx, runner.NewFetch(request.Key)); err == nil && !strings.HasPrefix(reply, head) {
+			if reply, err = r.Fetch(ctx, request.Key, head); err == nil && !strings.HasPrefix(reply, head) {
 				request.whole = true // it has just expired, or a proxy sent the GET to a replica
 				continue
 			}
@@ -81,10 +76,13 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 		case err != nil:
 			return nil, Seen{}, err
 		case reply == "-":
-			return nil, Seen{}, ErrTokenInvalid
+			return nil, Seen{}, errs.TokenInvalid
 		case reply != "x":
 			seen, err := parseSeen(reply)
-			return nil, seen, err
+			if !request.TakeOver || seen.State != Unknown || seen.Input == request.Input.Hash || !request.Input.Matches(seen.Input) {
+				return nil, seen, err
+			}
+			request.Input.Hash = seen.Input // the script takes over only from the very same hash
 		}
 	}
 }
@@ -92,9 +90,6 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 func (request Request) flags() (flags string) {
 	if request.Token {
 		flags = "t"
-	}
-	if request.Wake {
-		flags += "w"
 	}
 	if request.whole {
 		flags += "a"

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 )
@@ -22,7 +23,7 @@ func ParseStatus(reply string) (Seen, time.Duration, error) {
 	digits, rest, _ := strings.Cut(reply, " ")
 	ms, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {
-		return Seen{}, 0, runner.ErrForeignValue
+		return Seen{}, 0, errs.ForeignValue
 	}
 	seen, err := parseSeen(rest)
 	if seen.State == Absent {

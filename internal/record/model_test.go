@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
@@ -71,8 +71,11 @@ type model struct {
 	unused, state record.State
 	holder        *attempt
 	lapsed        bool // Unknown only because the lease is over, so that it can be renewed
-	input         call.Input
+	input         input.Input
 	outcome       string
+	name          string // of the attempt that the record shows
+	repeated      bool   // more than one attempt has been in doubt, or could be
+	reopened      bool
 
 	attempts []*attempt
 	repeats  []func(*rapid.T)
@@ -88,13 +91,14 @@ func (m *model) Check(t *rapid.T) {
 	seen, ttl, err := record.ParseStatus(reply)
 	wantErr(t, err, nil)
 	m.compare(t, seen)
+	m.name = seen.Attempt
 	if (ttl > 30*time.Minute) == (m.state == record.Absent) || m.rdb.PTTL(t.Context(), m.key).Val() == -1 {
 		t.Fatalf("in state %c the key has %v left, or no expiry", m.state, ttl)
 	}
 }
 
 func (m *model) compare(t *rapid.T, seen record.Seen) {
-	if seen.State != m.state || seen.Outcome != m.outcome || (m.state != m.unused && seen.Input != m.input) {
+	if seen.State != m.state || seen.Outcome != m.outcome || (m.state != m.unused && seen.Input != m.input.Hash) {
 		t.Fatalf("the record is %c %x %q, want %c %x %q", seen.State, seen.Input, seen.Outcome, m.state, m.input, m.outcome)
 	}
 }
@@ -102,9 +106,9 @@ func (m *model) compare(t *rapid.T, seen record.Seen) {
 func (m *model) Claim(t *rapid.T) {
 	request := record.Request{
 		Key: m.key, Lease: time.Hour, Keep: time.Hour, Token: m.unused == record.Issued,
-		Input:    call.Input{byte(rapid.IntRange(0, 5).Draw(t, "input") / 5)},
+		Input:    input.Input{Hash: input.Hash{1 + byte(rapid.IntRange(0, 5).Draw(t, "input")/5)}},
 		TakeOver: rapid.IntRange(0, 3).Draw(t, "take over") < 3,
-		Wake:     rapid.Bool().Draw(t, "wake"),
+		Inbox:    rapid.SampledFrom([]string{"", "first inbox.", "second inbox"}).Draw(t, "inbox"),
 	}
 	if request.Token && rarely(t, "consume") {
 		request.Consume, request.TakeOver = true, false
@@ -119,13 +123,17 @@ func (m *model) Claim(t *rapid.T) {
 		m.compare(t, seen)
 		return
 	}
-	if a.tookOver == run.TookOver.IsZero() {
+	if a.tookOver == (run.TookOver == nil) {
 		t.Fatalf("in state %c the run took over one of %v", m.state, run.TookOver)
 	}
 	if a.tookOver && m.holder != nil && !m.holder.tookOver {
 		a.fallback = m.holder
 	}
 
+	if a.tookOver && run.TookOver.Attempt != m.name {
+		t.Fatalf("it took over attempt %s, want %s", run.TookOver.Attempt, m.name)
+	}
+	m.repeated = m.repeated || a.tookOver
 	m.input = request.Input
 	m.become(record.Running, a)
 	m.mayLandAgain(func() { m.renew(a) })
@@ -199,8 +207,11 @@ func (m *model) release(t *rapid.T, a *attempt, ruledOut bool) {
 	case m.holder != a:
 	case a.tookOver && !ruledOut:
 		m.become(record.Unknown, a.fallback)
+		m.repeated = m.reopened || a.fallback == nil
 	default:
 		m.become(m.unused, nil)
+		m.reopened = m.reopened || ruledOut
+		m.repeated = m.reopened
 	}
 }
 
@@ -209,11 +220,14 @@ func (m *model) Resolve(t *rapid.T) {
 	if rarely(t, "happened") {
 		state, outcome = record.Done, "vresolved"
 	}
-	resolved, err := record.Resolve(t.Context(), m.runner, m.key, outcome, time.Hour)
-	if err != nil || resolved != (m.state == record.Unknown) {
-		t.Fatalf("in state %c, Resolve returned %v, %v", m.state, resolved, err)
+	examined := rapid.SampledFrom([]string{m.name, m.name, "", "0123456789abcdef"}).Draw(t, "examined")
+	want := record.ErrNotUnknown
+	if m.state == record.Unknown {
+		want = unless(examined == m.name || (examined == "" && (outcome != "" || !m.repeated)), record.ErrLaterAttempt)
 	}
-	if resolved {
+	wantErr(t, record.Resolve(t.Context(), m.runner, m.key, outcome, examined, time.Hour), want)
+	if want == nil {
+		m.reopened, m.repeated = true, true
 		m.become(state, nil)
 		m.outcome = outcome
 		m.mayLandAgain(func() {})

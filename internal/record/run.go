@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/result"
@@ -20,7 +21,7 @@ const parcelFrom = 8 << 10
 // each of which goes on in the background if it returns an error.
 type Run struct {
 	SafeUntil time.Time // the end of the first lease
-	TookOver  time.Time // when the unknown run that it took over began, if it did
+	TookOver  *Seen     // the unknown run that it took over, if any
 
 	runner      *runner.Runner
 	names       keys.Namer
@@ -33,12 +34,17 @@ var ErrSuperseded = errors.New("the run was taken over or resolved before it end
 
 func (run Run) granted(claim *runner.Op) *Run {
 	run.SafeUntil = lease.SafeUntil(claim.SentAt(), run.lease)
-	if began := claim.Reply()[1:]; began != "" {
-		run.TookOver, _ = parseTime(began) // it is a takeover whatever the digits say
+	if earlier := claim.Reply()[1:]; earlier != "" {
+		run.TookOver = &Seen{State: Unknown, Attempt: attemptName(earlier[timeLen:])}
+		run.TookOver.Began, _ = parseTime(earlier[:timeLen]) // it is a takeover whatever the digits say
 	}
 	return &run
 }
 
+// Key is the name of the record.
+func (run *Run) Key() string { return run.key }
+
+func (run *Run) input() string   { return run.head[inputAt:] }
 func (run *Run) attempt() string { return run.head[len(doneTag):inputAt] }
 func (run *Run) ttl() string     { return call.Millis(run.lease + run.keep) }
 
@@ -46,7 +52,7 @@ func (run *Run) ttl() string     { return call.Millis(run.lease + run.keep) }
 func (run *Run) Renew(ctx context.Context) (time.Time, error) {
 	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), call.Millis(run.lease), run.ttl())
 	switch reply, err := run.runner.Do(ctx, op); {
-	case reply == "-" || errors.Is(err, runner.ErrClosed):
+	case reply == "-" || errors.Is(err, errs.Closed):
 		return time.Time{}, lease.ErrGone
 	case err != nil:
 		return time.Time{}, err
@@ -73,7 +79,7 @@ func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention ti
 
 // Doubt makes the outcome unknown.
 func (run *Run) Doubt(ctx context.Context) error {
-	return run.end(ctx, runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), call.Millis(run.keep)))
+	return run.end(ctx, runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), run.input(), call.Millis(run.keep)))
 }
 
 // Release undoes the claim. A run that it took over is unknown again, unless
@@ -83,11 +89,13 @@ func (run *Run) Release(ctx context.Context, ruledOut bool) error {
 }
 
 func (run *Run) releaseOp(ruledOut bool) *runner.Op {
-	flag := "0"
+	earlier := ""
 	if ruledOut {
-		flag = "1"
+		earlier = "none"
+	} else if run.TookOver != nil {
+		earlier = "doubt"
 	}
-	return runner.NewOp(lua.RecordRelease, run.key, run.attempt(), flag)
+	return runner.NewOp(lua.RecordRelease, run.key, run.attempt(), run.input(), earlier, call.Millis(run.keep))
 }
 
 func (run *Run) end(ctx context.Context, op *runner.Op) error {

@@ -1,12 +1,14 @@
 package record
 
 import (
+	"encoding/hex"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/call"
-	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/input"
 )
 
 // A State is a state of the record, by the letter that is stored for it.
@@ -28,7 +30,7 @@ const (
 const (
 	version  = "ow1"
 	doneTag  = version + string(Done)
-	inputLen = len(call.Input{})
+	inputLen = len(input.Hash{})
 	inputAt  = len(doneTag) + call.AttemptLen
 	headLen  = inputAt + inputLen
 	timeLen  = 13
@@ -37,7 +39,8 @@ const (
 // Seen is a record as a script reported it.
 type Seen struct {
 	State   State
-	Input   call.Input
+	Input   input.Hash
+	Attempt string        // Running, Unknown
 	Outcome string        // Done
 	Began   time.Time     // Running, Unknown, Consumed
 	Lapsed  time.Duration // since the lease ended; negative while it lasts
@@ -52,11 +55,13 @@ func parseSeen(reply string) (seen Seen, _ error) {
 		return seen, nil
 	case reply == string(Absent) || reply == string(Issued):
 		return Seen{State: State(reply[0])}, nil
-	case len(reply) <= 1+inputLen+timeLen:
-		return seen, runner.ErrForeignValue
+	case len(reply) <= 1+call.AttemptLen+inputLen+timeLen:
+		return seen, errs.ForeignValue
 	}
 
-	times := reply[1+copy(seen.Input[:], reply[1:]):]
+	fields := reply[1+call.AttemptLen:]
+	seen.Attempt = attemptName(reply[1:][:call.AttemptLen])
+	times := fields[copy(seen.Input[:], fields):]
 	began, beganErr := parseTime(times[:timeLen])
 	lapsed, lapsedErr := strconv.ParseInt(times[timeLen:], 10, 64)
 	seen.State, seen.Began, seen.Lapsed = State(reply[0]), began, time.Duration(lapsed)*time.Millisecond
@@ -64,10 +69,13 @@ func parseSeen(reply string) (seen Seen, _ error) {
 		seen.State = Running
 	}
 	if beganErr != nil || lapsedErr != nil || (seen.State != Running && seen.State != Unknown && seen.State != Consumed) {
-		return Seen{}, runner.ErrForeignValue
+		return Seen{}, errs.ForeignValue
 	}
 	return seen, nil
 }
+
+// attemptName is what users call an attempt: the bytes that stay when lua/record.lua disowns it.
+func attemptName(attempt string) string { return hex.EncodeToString([]byte(attempt[4:])) }
 
 func parseTime(digits string) (time.Time, error) {
 	ms, err := strconv.ParseInt(digits, 10, 64)

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/record"
-	"github.com/onceward/onceward/internal/runner"
 )
 
 func FuzzReplyIsAStateOrForeign(f *testing.F) {
@@ -22,7 +22,7 @@ func FuzzReplyIsAStateOrForeign(f *testing.F) {
 		seen, _, err := record.ParseStatus(reply)
 		switch {
 		case err != nil:
-			if !errors.Is(err, runner.ErrForeignValue) || seen != (record.Seen{}) {
+			if !errors.Is(err, errs.ForeignValue) || seen != (record.Seen{}) {
 				t.Errorf("got %+v, %v", seen, err)
 			}
 		case !strings.ContainsRune("firduc", rune(seen.State)):

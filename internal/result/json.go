@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/onceward/onceward/internal/jsonfit"
@@ -12,6 +13,20 @@ import (
 
 // jsonCodec is the default codec. It fails rather than change a value.
 type jsonCodec[T any] struct{}
+
+// traits say which of the slower steps the values of a type need.
+type traits struct{ raw, readsItself bool }
+
+var traitsByType sync.Map // reflect.Type to traits
+
+func traitsOf(t reflect.Type) traits {
+	found, known := traitsByType.Load(t)
+	if !known {
+		found = traits{jsonfit.Holds(t, jsonfit.IsRaw), jsonfit.Holds(t, jsonfit.ReadsItself)}
+		traitsByType.Store(t, found)
+	}
+	return found.(traits)
+}
 
 func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
 	var buffer bytes.Buffer
@@ -22,6 +37,9 @@ func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
 		return nil, err
 	}
 	text := bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+	if traitsOf(reflect.TypeFor[T]()).raw {
+		text = jsonfit.KeepRaw(&value, text)
+	}
 
 	// JSON writes U+FFFD for bytes that are not text, so only then is there any to find.
 	if bytes.Contains(text, []byte(`\ufffd`)) || bytes.Contains(text, []byte("\ufffd")) {
@@ -30,8 +48,8 @@ func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
 	return text, nil
 }
 
-// A strictDecoder refuses unknown fields, so that a renamed one does not come back
-// empty. Only a Decoder can do that, and a new one costs more than a small result.
+// A strictDecoder refuses unknown fields, which shows cheaply that none was renamed.
+// Only a Decoder can do that, and a new one costs more than a small result.
 type strictDecoder struct {
 	*json.Decoder
 	text bytes.Reader
@@ -44,14 +62,28 @@ var decoders = sync.Pool{New: func() any {
 	return d
 }}
 
-func (jsonCodec[T]) Unmarshal(text []byte) (value T, err error) {
+func decodeStrictly(text []byte, pointer any) bool {
 	d := decoders.Get().(*strictDecoder)
 	d.text.Reset(text)
 	end := d.InputOffset() + int64(len(text))
-	err = d.Decode(&value)
-	if err == nil && d.InputOffset() == end { // or the next result would start with what is left
+	whole := d.Decode(pointer) == nil && d.InputOffset() == end
+	if whole { // after any other, the next result would start with what is left
 		d.text.Reset(nil)
 		decoders.Put(d)
+	}
+	return whole
+}
+
+func (jsonCodec[T]) Unmarshal(text []byte) (value T, err error) {
+	traits := traitsOf(reflect.TypeFor[T]())
+	if traits.readsItself || !decodeStrictly(text, &value) {
+		value = *new(T)
+		if err = json.Unmarshal(text, &value); err == nil {
+			err = jsonfit.Renamed(&value, text)
+		}
+	}
+	if err == nil && traits.raw {
+		jsonfit.RestoreRaw(&value, text)
 	}
 
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/jsonfit"
 )
 
@@ -25,9 +25,6 @@ const (
 	kindFinal = 'f'
 	kindLost  = 'l'
 )
-
-// ErrLost is onceward.ErrResultLost.
-var ErrLost = errors.New("onceward: the action was done, but its result cannot be replayed")
 
 // FinalError is onceward.FinalError.
 type FinalError struct {
@@ -45,12 +42,8 @@ func (e *FinalError) Error() string {
 // AsFinal returns the FinalError that err wraps, or nil. One that is joined with
 // other errors does not count: they may be in doubt.
 func AsFinal(err error) *FinalError {
-	for ; err != nil; err = errors.Unwrap(err) {
-		if final, ok := err.(*FinalError); ok { //nolint:errorlint // This is the walk.
-			return final
-		}
-	}
-	return nil
+	final, _ := errs.Sole[*FinalError](err)
+	return final
 }
 
 // Codec is onceward.Codec.
@@ -65,13 +58,13 @@ func CodecFor[T any](given any) (Codec[T], error) {
 	t := reflect.TypeFor[T]()
 	if given == nil {
 		if err := jsonfit.Type(t); err != nil {
-			return nil, call.Invalid("a replayed %v could differ from the first: %w; change the type, or use WithCodec", t, err)
+			return nil, errs.Invalid("a replayed %v could differ from the first: %w; change the type, or use WithCodec", t, err)
 		}
 		return jsonCodec[T]{}, nil
 	}
 	codec, ok := given.(Codec[T])
 	if !ok {
-		return nil, call.Invalid("WithCodec was given a %T, which is no codec for %v", given, t)
+		return nil, errs.Invalid("WithCodec was given a %T, which is no codec for %v", given, t)
 	}
 	return codec, nil
 }
@@ -120,7 +113,7 @@ func Split(stored string) (encoded string, err error) {
 		case kindValue:
 			return body, nil
 		case kindLost:
-			return "", fmt.Errorf("%w: %s", ErrLost, body)
+			return "", fmt.Errorf("%w: %s", errs.ResultLost, body)
 		case kindFinal:
 			size, n := binary.Uvarint([]byte(body))
 			if n > 0 && size <= uint64(len(body[n:])) {
@@ -128,7 +121,7 @@ func Split(stored string) (encoded string, err error) {
 			}
 		}
 	}
-	return "", fmt.Errorf("%w: it is stored in a form that this release does not know", ErrLost)
+	return "", fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ResultLost)
 }
 
 // Replay returns what a stored outcome gives a retry.
@@ -139,7 +132,7 @@ func Replay[T any](codec Codec[T], stored string) (zero T, _ error) {
 	}
 	value, err := codec.Unmarshal([]byte(encoded))
 	if err != nil {
-		return zero, fmt.Errorf("%w: it cannot be read as a %v: %w", ErrLost, reflect.TypeFor[T](), err)
+		return zero, fmt.Errorf("%w: it cannot be read as a %v: %w", errs.ResultLost, reflect.TypeFor[T](), err)
 	}
 	return value, nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -29,7 +30,7 @@ func FuzzOutcomeIsAValueAFinalErrorOrLost(f *testing.F) {
 		case !reflect.ValueOf(value).IsZero():
 			t.Errorf("got the partial value %+v, with %v", value, err)
 		case result.AsFinal(err) != nil && stored[0] == 'f':
-		case !errors.Is(err, result.ErrLost):
+		case !errors.Is(err, errs.ResultLost):
 			t.Errorf("got %v", err)
 		}
 	})

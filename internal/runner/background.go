@@ -9,7 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -64,10 +65,15 @@ func (r *Runner) Insist(op *Op, limit time.Duration) {
 func (r *Runner) insist(op *Op, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(r.life, max(limit, leastInsistence))
 	defer cancel()
-	for {
+	for refusals := 0; ; {
 		// A copy, since a sender may still hold an op that was abandoned.
 		_, err := r.Do(ctx, NewOp(op.script, op.params...))
-		if err == nil || errors.Is(err, ErrForeignValue) || pause.For(ctx, maxPause) != nil {
+		delay := retrySchedule.Longest // nothing is sent to a server that is away, so asking again is cheap
+		if errors.Is(err, errReplicaLate) || (fromServer(err) && !isOutage(err)) {
+			refusals++
+			delay = refusedSchedule.Delay(refusals)
+		}
+		if err == nil || errors.Is(err, errs.ForeignValue) || backoff.Sleep(ctx, delay) != nil {
 			return err
 		}
 	}

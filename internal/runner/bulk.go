@@ -5,6 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -34,9 +35,19 @@ func (c parcelCmd) String() string { return c.Name() } // as sentOnce
 // plainGet stands for a GET where an Op has its script.
 var plainGet = &lua.Script{Name: "get", Class: lua.Grant, Shape: lua.Shape{Keys: 1}}
 
-// NewFetch returns an operation whose reply is the large value at key, or empty
-// if there is none. It travels alone.
-func NewFetch(key string) *Op { return NewOp(plainGet, key) }
+// Fetch returns the large value at key, or "" if there is none. Concurrent calls
+// for one version of the value share a GET, which travels alone.
+func (r *Runner) Fetch(ctx context.Context, key, version string) (string, error) {
+	select {
+	case fetched := <-r.fetches.DoChan(version+key, func() (any, error) { return r.Do(r.life, NewOp(plainGet, key)) }):
+		if r.life.Err() != nil {
+			return "", errs.Closed
+		}
+		return fetched.Val.(string), fetched.Err
+	case <-ctx.Done():
+		return "", unavailable(ctx.Err())
+	}
+}
 
 // fetchCmd is a GET that answers as a script of one operation does.
 type fetchCmd struct{ *redis.StringCmd }

@@ -6,15 +6,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-)
 
-// The errors that the root package hands on to users.
-var (
-	ErrUnavailable  = errors.New("onceward: Redis is unavailable")
-	ErrClosed       = error(&unavailableError{"onceward: the Client is closed or shutting down"})
-	ErrUnsafeServer = error(&unavailableError{"onceward: this Redis is not safe to rely on"})
-	ErrForeignValue = errors.New("onceward: the key holds a value that this release did not write: " +
-		"use a Prefix that nothing else uses, or upgrade if a newer release wrote it")
+	"github.com/onceward/onceward/internal/errs"
 )
 
 var (
@@ -27,18 +20,12 @@ var (
 	errTooFewReplicas = errors.New("fewer replicas are online than Config.MinReplicas asks for")
 )
 
-// unavailableError is a sentinel that is also an ErrUnavailable, with its own text.
-type unavailableError struct{ text string }
-
-func (e *unavailableError) Error() string { return e.text }
-func (e *unavailableError) Unwrap() error { return ErrUnavailable }
-
 // unavailable is the error for a call that got no answer because of cause.
 func unavailable(cause error) error {
-	if errors.Is(cause, ErrUnavailable) || errors.Is(cause, ErrForeignValue) {
+	if errors.Is(cause, errs.Unavailable) || errors.Is(cause, errs.ForeignValue) {
 		return cause
 	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+	return fmt.Errorf("%w: %w", errs.Unavailable, cause)
 }
 
 // scriptError is an error raised inside one operation of a batch.
@@ -49,7 +36,7 @@ func (scriptError) RedisError()     {}
 
 func operationError(text string) error {
 	if strings.Contains(text, "FOREIGN") || strings.Contains(text, "WRONGTYPE") {
-		return ErrForeignValue
+		return errs.ForeignValue
 	}
 	return scriptError(text)
 }

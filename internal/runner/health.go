@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/info"
 	"github.com/onceward/onceward/lua"
 )
@@ -125,7 +126,7 @@ func (h *health) next(l *look, config Config, expected func(id string) bool) (*h
 	if memory != "" && memory.MayEvict() && !config.AllowEviction {
 		next.unsafe = fmt.Errorf("%w: its maxmemory-policy is %q, so it may drop a record and let the action happen again; "+
 			"set maxmemory-policy to noeviction, or accept that with Config.AllowEviction",
-			ErrUnsafeServer, memory.Field("maxmemory_policy"))
+			errs.UnsafeServer, memory.Field("maxmemory_policy"))
 	}
 	return next, nil
 }
@@ -139,7 +140,7 @@ func readInfo(cmd *redis.StringCmd) (info.Text, error) {
 		return "", nil // miniredis, which neither evicts nor replicates
 	case redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown command"):
 		return "", fmt.Errorf("%w: INFO is hidden, so eviction and replicas cannot be checked; add +info to the user's ACL: %w",
-			ErrUnsafeServer, err)
+			errs.UnsafeServer, err)
 	}
 	return "", err
 }

@@ -13,7 +13,7 @@ import (
 type Op struct {
 	script *lua.Script
 	params []string // keys, then arguments
-	inline [5]string
+	inline [7]string
 	parcel *string
 
 	// Set by the caller before each send.

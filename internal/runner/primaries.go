@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -81,7 +82,7 @@ func (r *Runner) primaries(ctx context.Context) ([]*node, error) {
 // detach runs io, which may ignore contexts, on a goroutine that ctx can walk away from.
 func detach[T any](ctx context.Context, r *Runner, io func() (T, error)) (zero T, _ error) {
 	if r.life.Err() != nil {
-		return zero, ErrClosed
+		return zero, errs.Closed
 	}
 	var value T
 	done := make(chan error, 1)

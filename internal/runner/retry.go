@@ -3,13 +3,13 @@ package runner
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/errs"
 )
 
 // How long a call goes on trying after its first failure.
@@ -20,16 +20,19 @@ const (
 	// A server that answers, and will be ready once a slot or a replica has moved.
 	busyPatience = 10 * time.Second
 
-	minPause = 2 * time.Millisecond
-	maxPause = 100 * time.Millisecond
-
 	freeRedirects = 3 // before redirects start to pause
+)
+
+var (
+	retrySchedule = backoff.Schedule{First: 2 * time.Millisecond, Longest: 100 * time.Millisecond}
+	// A server that is full, or denies a command, can go on refusing for days.
+	refusedSchedule = backoff.Schedule{First: 100 * time.Millisecond, Longest: 10 * time.Second}
 )
 
 // A retrier paces the sends of one call.
 type retrier struct {
 	firstFailure time.Time
-	pause        time.Duration
+	failures     int
 	redirects    int
 	cause        error // of the latest failure
 }
@@ -56,8 +59,7 @@ func (t *retrier) prepare(ctx context.Context, r *Runner, failed []*Op) error {
 		return nil
 	}
 
-	t.pause = min(max(2*t.pause, minPause), maxPause)
-	if pause.For(ctx, t.pause/2+rand.N(t.pause/2)) != nil {
+	if t.failures++; backoff.Sleep(ctx, retrySchedule.Delay(t.failures)) != nil {
 		return errors.Join(ctx.Err(), t.cause)
 	}
 	return nil
@@ -109,7 +111,7 @@ func isOutage(err error) bool {
 		}
 		return false
 	}
-	for _, final := range []error{ErrUnavailable, ErrForeignValue, errOverloaded, errReplicaLate, errTooFewReplicas} {
+	for _, final := range []error{errs.Unavailable, errs.ForeignValue, errOverloaded, errReplicaLate, errTooFewReplicas} {
 		if errors.Is(err, final) {
 			return false
 		}

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -42,6 +44,7 @@ type Runner struct {
 	scriptPerOp atomic.Bool
 	idleSenders chan *lane
 	background  background
+	fetches     singleflight.Group
 }
 
 // New returns a Runner on rdb, or an error if keys could move between its servers.
@@ -75,8 +78,8 @@ func (r *Runner) Close() {
 	}
 }
 
-// Do runs op and returns its reply. An error is ErrForeignValue, an
-// ErrUnavailable, or that of a context which had ended before the call.
+// Do runs op and returns its reply. An error is errs.ForeignValue, an
+// errs.Unavailable, or that of a context which had ended before the call.
 func (r *Runner) Do(ctx context.Context, op *Op) (string, error) {
 	if err := r.DoAll(ctx, []*Op{op}); err != nil {
 		return "", err
@@ -102,7 +105,7 @@ func (r *Runner) DoAll(ctx context.Context, ops []*Op) error {
 		op.unsettled = op.unsettled || (op.batch != nil && op.needsReplica())
 	}
 	if r.life.Err() != nil {
-		return ErrClosed
+		return errs.Closed
 	}
 	return unavailable(err)
 }
@@ -111,7 +114,7 @@ func (r *Runner) sendUntilAnswered(ctx context.Context, ops []*Op) error {
 	var retry retrier
 	for {
 		if r.life.Err() != nil {
-			return ErrClosed
+			return errs.Closed
 		}
 		r.submit(ctx, ops)
 

@@ -21,3 +21,5 @@ func confined(dir, program string, args ...string) (*exec.Cmd, error) {
 	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	return cmd, os.Chown(dir, nobody, nobody)
 }
+
+func keepUser(cmd *exec.Cmd) { cmd.SysProcAttr.Credential = nil }

@@ -13,3 +13,5 @@ func confined(dir, program string, args ...string) (*exec.Cmd, error) {
 	cmd.Dir = dir
 	return cmd, nil
 }
+
+func keepUser(*exec.Cmd) {}

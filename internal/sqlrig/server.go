@@ -64,6 +64,9 @@ func postgresCommand(dir, port string) (*exec.Cmd, error) {
 }
 
 func mariaDBCommand(dir, port string) (*exec.Cmd, error) {
+	if mysqld := os.Getenv("ONCEWARD_MYSQL_SERVER"); mysqld != "" {
+		return mySQLCommand(mysqld, dir, port)
+	}
 	mariadbd, err := find("mariadbd", "/usr/sbin")
 	if err != nil {
 		return nil, err
@@ -73,6 +76,22 @@ func mariaDBCommand(dir, port string) (*exec.Cmd, error) {
 		"--secure-file-priv="+dir, "--socket=socket", "--bind-address=127.0.0.1", "--port="+port, "--skip-name-resolve",
 		"--max-connections=400", "--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0",
 		"--innodb-doublewrite=0", "--innodb-file-per-table=0", "--innodb-log-file-size=32M", "--debug-no-sync")
+}
+
+// mySQLCommand serves the MariaDB kind with MySQL itself.
+func mySQLCommand(mysqld, dir, port string) (*exec.Cmd, error) {
+	common := []string{"--no-defaults", "--user=root", "--datadir=" + filepath.Join(dir, "data"), "--innodb-flush-method=nosync", "--innodb-doublewrite=0"}
+	if out, err := exec.CommandContext(context.Background(), mysqld, append(common, "--initialize-insecure")...).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("mysqld --initialize-insecure: %w\n%s", err, out)
+	}
+	grants := filepath.Join(dir, "grants.sql")
+	if err := os.WriteFile(grants, []byte("CREATE USER test;\nGRANT ALL ON *.* TO test;\n"), 0o600); err != nil {
+		return nil, err
+	}
+	cmd, err := confined(dir, mysqld, append(common, "--init-file="+grants, "--socket=socket", "--bind-address=127.0.0.1", "--port="+port,
+		"--mysqlx=OFF", "--skip-log-bin", "--max-connections=400", "--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0")...)
+	keepUser(cmd) // another might not be let into the folder that mysqld is in
+	return cmd, errors.Join(err, os.Chown(dir, os.Getuid(), os.Getgid()))
 }
 
 // find looks on PATH and then where Debian keeps the program.

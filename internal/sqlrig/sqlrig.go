@@ -1,7 +1,8 @@
 // Package sqlrig gives tests and benchmarks empty databases on PostgreSQL, MariaDB and SQLite.
 //
 // A process starts at most one server of each kind, on first use, and calls [Stop] from its TestMain. The servers
-// listen on a free loopback port and never wait for the disk.
+// listen on a free loopback port and never wait for the disk. If ONCEWARD_MYSQL_SERVER names a mysqld, it
+// stands in for MariaDB.
 package sqlrig
 
 import (

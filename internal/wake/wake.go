@@ -1,8 +1,8 @@
 // Package wake tells waiters when to look at Redis again.
 //
-// A Client has one subscriber connection, opened for its first waiter, on two
-// channels: one that all Clients share, and its own inbox. A message is a topic.
-// So waiting on a name costs no command, and leaves no subscription behind.
+// A Client has one subscriber connection, opened for its first waiter, on a channel
+// of its own: its inbox. A message is a topic. So waiting on a name costs no
+// command, and leaves no subscription behind.
 package wake
 
 import (
@@ -17,21 +17,21 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/internal/pause"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 const (
 	// A message can be lost, so even a subscribed waiter looks again now and then.
 	subscribedPoll = time.Second
-	firstPoll      = 2 * time.Millisecond
-	longestPoll    = 50 * time.Millisecond
 
 	pingAfter        = 3 * time.Second
 	resubscribeAfter = 100 * time.Millisecond
 	deniedRetryAfter = 30 * time.Second
 
-	inboxLen = 12 // lua/queue.lua relies on it
+	inboxLen = 12 // lua/queue.lua and lua/record.lua rely on it
 )
+
+var unsubscribedPolls = backoff.Schedule{First: 2 * time.Millisecond, Longest: 50 * time.Millisecond}
 
 // A Hub is safe for concurrent use.
 type Hub struct {
@@ -55,12 +55,12 @@ func New(life context.Context, rdb redis.UniversalClient, channel string) *Hub {
 // Inbox is the name by which a script wakes this Client alone.
 func (h *Hub) Inbox() string { return h.inbox }
 
-// A Listener belongs to one goroutine.
+// A Listener is used by one goroutine at a time.
 type Listener struct {
 	hub   *Hub
 	topic string
 	woken chan struct{}
-	poll  time.Duration
+	polls int
 }
 
 // Listen starts to listen for topic. Call it before the look that decides to
@@ -74,24 +74,16 @@ func (h *Hub) Listen(topic string) *Listener {
 	return l
 }
 
-// Wait returns when it is worth looking again, after atMost at the latest. Its
-// only error is ctx's.
-func (l *Listener) Wait(ctx context.Context, atMost time.Duration) error {
-	poll := subscribedPoll
-	if !l.hub.subscribed.Load() {
-		l.poll = min(max(2*l.poll, firstPoll), longestPoll)
-		poll = l.poll
+// NextPoll is how long to wait for a message before asking Redis anyway.
+func (l *Listener) NextPoll() time.Duration {
+	if l.hub.subscribed.Load() {
+		return subscribedPoll
 	}
-	select {
-	case <-l.woken:
-	case <-time.After(min(atMost, poll)):
-	case <-l.hub.life.Done():
-	case <-ctx.Done():
-	}
-	return ctx.Err()
+	l.polls++
+	return unsubscribedPolls.Delay(l.polls)
 }
 
-// Woken is for a waiter that needs no timer, because another looks out for it.
+// Woken receives when it is worth asking Redis again.
 func (l *Listener) Woken() <-chan struct{} { return l.woken }
 
 // Close stops listening.
@@ -144,14 +136,14 @@ func (h *Hub) keepSubscribed() {
 		if _, denied := errors.AsType[redis.Error](err); denied && !redis.IsLoadingError(err) {
 			rest = deniedRetryAfter
 		}
-		_ = pause.For(h.life, rest)
+		_ = backoff.Sleep(h.life, rest)
 	}
 }
 
 // receive subscribes, and passes messages on until the connection fails.
 // PubSub.Channel would hide that, and with it the need to poll.
 func (h *Hub) receive() error {
-	sub := h.rdb.Subscribe(h.life, h.channel, h.channel+h.inbox)
+	sub := h.rdb.Subscribe(h.life, h.channel+h.inbox)
 	hangUp := func() { _ = sub.Close() } // the connection is of no more use either way
 	defer hangUp()
 	defer context.AfterFunc(h.life, hangUp)()
@@ -169,7 +161,7 @@ func (h *Hub) receive() error {
 
 		switch message := message.(type) {
 		case *redis.Subscription:
-			h.setSubscribed(message.Count == 2)
+			h.setSubscribed(true)
 		case *redis.Message:
 			h.Wake(message.Payload)
 		}

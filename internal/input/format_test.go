@@ -1,13 +1,13 @@
-package call_test
+package input_test
 
 import (
 	"encoding/hex"
 	"os"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/input"
 )
 
 // The hashes are stored with records, so a change here would turn the retries
@@ -28,6 +28,9 @@ func TestInputHashesAreThoseOfVersion1(t *testing.T) {
 		"struct":           {{cart{"x", []string{"a", "b"}}}},
 		"numbers":          {{19.99, []any{100, -0.5, uint64(1234567890123456789)}}},
 		"escapes":          {{map[string]string{"é": "<\"\n\u2028>"}}},
+		"zero fields":      {{"a"}, {cart{}}},
+		"time zone":        {{[]time.Time{time.Unix(1, 0).In(east)}}, {"b"}},
+		"nil map":          {{map[string]int(nil)}},
 		"two options":      {{"a"}, {"b"}},
 	}
 	stored, err := os.ReadFile("testdata/v1/inputs.txt")
@@ -35,14 +38,15 @@ func TestInputHashesAreThoseOfVersion1(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, each := range options {
-		var hash call.Input
+		var hash input.Input
 		for _, values := range each {
-			if hash, err = hash.With(values...); err != nil {
+			if hash, err = hash.With(t.Context(), values...); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if line := hex.EncodeToString(hash[:]) + " " + name + "\n"; !strings.Contains(string(stored), line) {
-			t.Errorf("not as stored: %s", line)
+		line := regexp.MustCompile("(?m)^(\\w+) " + name + "$").FindSubmatch(stored)
+		if want, _ := hex.DecodeString(string(line[1])); !hash.Matches(input.Hash(want)) {
+			t.Errorf("%s: %x does not match what is stored", name, hash.Hash)
 		}
 	}
 }

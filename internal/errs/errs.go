@@ -1,0 +1,38 @@
+// Package errs defines the errors that several packages return, and what becomes
+// of an error on its way out of a user's function. The root package documents them.
+package errs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The errors in which a call speaks of itself.
+var (
+	Unavailable  = errors.New("onceward: Redis is unavailable")
+	Closed       = error(&unavailableError{"onceward: the Client is closed or shutting down"})
+	UnsafeServer = error(&unavailableError{"onceward: this Redis is not safe to rely on"})
+	ForeignValue = errors.New("onceward: the key holds a value that this release did not write: " +
+		"use a Prefix that nothing else uses, or upgrade if a newer release wrote it")
+	InvalidArgument = errors.New("onceward: invalid argument")
+
+	InProgress     = errors.New("onceward: another call with this key is still running; try again later")
+	Mismatch       = errors.New("onceward: this key was first used with different input; use a new key for a new request")
+	UnknownOutcome = errors.New("onceward: an earlier run with this key may or may not have had its effect; " +
+		"settle it with WithReconcile, WithRerun or Client.Resolve")
+	ResultLost = errors.New("onceward: the action was done, but its result cannot be replayed")
+
+	TokenInvalid = errors.New("onceward: the token is malformed, has expired, or was not issued to this owner")
+	TokenUsed    = errors.New("onceward: the token has been used")
+)
+
+// unavailableError is a sentinel that also matches Unavailable, with a text of its own.
+type unavailableError struct{ text string }
+
+func (e *unavailableError) Error() string { return e.text }
+func (e *unavailableError) Unwrap() error { return Unavailable }
+
+// Invalid returns an InvalidArgument with a reason, which must not quote a user's key.
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", InvalidArgument, fmt.Errorf(format, args...))
+}
