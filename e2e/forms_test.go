@@ -122,10 +122,9 @@ func testBackButton(t *testing.T, browser context.Context, samePage string) {
 func TestALockedFormKeepsTheKeyboardsFocus(t *testing.T) {
 	s := openShop(t, true)
 	tb := openTab(t, startBrowser(t), s.url+"/form")
-	// An answer in another frame leaves this page in place.
-	tb.eval(`document.body.append(Object.assign(document.createElement("iframe"), {name: "answer"})) ?? (document.forms[0].target = "answer")`)
-	tb.eval(`document.getElementById("pay").focus() ?? document.getElementById("pay").click()`)
-	s.awaitRequests(1)
+	// The event alone, so that the page stays.
+	tb.eval(`document.getElementById("pay").focus()`)
+	tb.eval(`document.forms[0].dispatchEvent(new SubmitEvent("submit", {bubbles: true})) && await new Promise((done) => setTimeout(done))`)
 	tb.want(`document.getElementById("pay").disabled + " " + document.activeElement.tagName`, "true FORM")
 	tb.eval(`dispatchEvent(new Event("pagehide"))`)
 	tb.want(`document.activeElement.id + " " + document.forms[0].hasAttribute("tabindex")`, "pay false")
