@@ -1,7 +1,7 @@
 .PHONY: test lint tools test-versions soak bench
 
-# Installs what is missing, lints, and runs every test with the race detector.
-test: lint
+# Installs what is missing, and runs every test with the race detector.
+test: tools
 	@scripts/test
 
 lint: tools
@@ -16,7 +16,7 @@ test-versions:
 
 # A long fault run. SEED repeats the schedule of an earlier one.
 soak:
-	go test ./internal/faultrun -run '^TestFaultRun$$' -count=1 -v -timeout 0 -soak $(if $(SEED),-seed $(SEED))
+	go test ./test/faultrun -run '^TestFaultRun$$' -count=1 -v -timeout 0 -soak $(if $(SEED),-seed $(SEED))
 
 bench:
 	cd bench && go run . $(ARGS)

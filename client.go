@@ -14,7 +14,12 @@ import (
 
 // A Client is a connection to the Redis that a service's instances share. Make
 // one and use it everywhere: concurrent calls share round trips.
-type Client engine.Handle
+type Client struct {
+	ref
+	config Config
+}
+
+type ref = engine.Ref
 
 // New returns a Client on one server, Sentinel or a Cluster. It does no I/O.
 func New(rdb redis.UniversalClient, config Config) (*Client, error) {
@@ -25,16 +30,9 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 		return nil, err
 	}
 
-	e, err := engine.New(rdb, keys.Namer(config.Prefix), engine.Settings{
-		Lease:       config.Lease,
-		Retention:   config.Retention,
-		KeepUnknown: config.KeepUnknown,
-		Wait:        config.Wait,
-		LongestRun:  config.LongestRun,
-		SettleDelay: config.SettleDelay,
-		Logger:      config.Logger,
-		Observer:    config.Observer,
-	}, runner.Config{
+	e, err := engine.New(rdb, keys.Namer(config.Prefix), runner.Config{
+		Logger:        config.Logger,
+		Observer:      config.Observer,
 		MinReplicas:   config.MinReplicas,
 		ReplicaWait:   config.ReplicaWait,
 		AllowEviction: config.AllowEviction,
@@ -43,15 +41,16 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 	if err != nil {
 		return nil, errs.Invalid("%w", err)
 	}
-	return (*Client)(e.Handle()), nil
+	return &Client{e.Ref(), config}, nil
 }
 
-func (c *Client) engine() *engine.Engine { return (*engine.Handle)(c).Engine() }
+// Config returns the Client's settings, with the defaults filled in.
+func (c *Client) Config() Config { return c.config }
 
 // Check reports whether every primary answers and is safe to rely on. Calls
 // make the same checks themselves; this one finds a problem at start-up.
 func (c *Client) Check(ctx context.Context) error {
-	e := c.engine()
+	e := engine.Of(c)
 	if e == nil {
 		return engine.ErrNoClient
 	}
@@ -64,7 +63,7 @@ func (c *Client) Check(ctx context.Context) error {
 // are saved, and locks are released. If ctx ends first, it closes at once
 // and returns ctx's error.
 func (c *Client) Shutdown(ctx context.Context) error {
-	if e := c.engine(); e != nil {
+	if e := engine.Of(c); e != nil {
 		return e.Shutdown(ctx)
 	}
 	return nil
@@ -75,7 +74,7 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // in the background get a quarter of a second; runs that have not ended become
 // unknown. It always returns nil.
 func (c *Client) Close() error {
-	if e := c.engine(); e != nil {
+	if e := engine.Of(c); e != nil {
 		e.Close(context.Background())
 	}
 	return nil

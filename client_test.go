@@ -10,14 +10,15 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 )
 
 func (suite) CheckPassesOnASoundDeployment(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
-	fixture.Must(t, a.Check(t.Context()))
+	must.OK(t, a.Check(t.Context()))
 	a.Relay.Refuse()
 	fixture.Is(t, a.Check(t.Context()), onceward.ErrUnavailable)
 }
@@ -61,8 +62,8 @@ func TestCallWithAnEndedContextSendsNothing(t *testing.T) {
 func TestClosedClientRefusesEveryCall(t *testing.T) {
 	closed, shut := offline(t), offline(t)
 	for range 2 {
-		fixture.Must(t, closed.Close())
-		fixture.Must(t, shut.Shutdown(t.Context()))
+		must.OK(t, closed.Close())
+		must.OK(t, shut.Shutdown(t.Context()))
 	}
 	for _, in := range []*fixture.Instance{closed, shut} {
 		for name, call := range allCalls(t, in.Client) {
@@ -92,7 +93,7 @@ func (suite) ShutdownLetsRunsFinishAndSavesThem(t *testing.T, d *rig.Deployment)
 
 	a.WantError(order, onceward.ErrClosed)
 	_, err := onceward.Do(attended.Context, a.Client, k[2], fixture.Return("a step of a run", nil))
-	fixture.Must(t, err)
+	must.OK(t, err)
 	attended.Succeed("attended")
 
 	save := a.Relay.HoldRequest(fixture.Script(t, d, lua.RecordFinish))
@@ -101,7 +102,7 @@ func (suite) ShutdownLetsRunsFinishAndSavesThem(t *testing.T, d *rig.Deployment)
 	b.WantState(k[1], onceward.Running)
 	fixture.Equal(t, "Shutdown returned before a save", shutdown.Returned(), false)
 	save.Release(t)
-	fixture.Must(t, shutdown.Err())
+	must.OK(t, shutdown.Err())
 
 	b.WantReplay(k[0], "attended", onceward.WithWait(0))
 	b.WantReplay(k[1], "deserted", onceward.WithWait(0))
@@ -125,14 +126,14 @@ func (suite) CloseEndsAWait(t *testing.T, d *rig.Deployment) {
 	a.Begin(t.Context(), order)
 	duplicate := b.GoDo(t.Context(), order, fixture.Never[string](t))
 	fixture.AwaitWaiter(t, d, order)
-	fixture.Must(t, b.Close())
+	must.OK(t, b.Close())
 	fixture.Is(t, duplicate.Err(), onceward.ErrClosed)
 }
 
 func TestCloseLeavesNoGoroutineAndRedisOpen(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		rdb := d.Client(t)
-		fixture.Must(t, rdb.Ping(t.Context()).Err())
+		must.OK(t, rdb.Ping(t.Context()).Err())
 		before := goleak.IgnoreCurrent()
 
 		a := fixture.On(t, rdb, onceward.Config{Prefix: d.Prefix, Wait: rig.Patience})
@@ -144,12 +145,12 @@ func TestCloseLeavesNoGoroutineAndRedisOpen(t *testing.T) {
 		hangUp()
 		run.Succeed("saved in the background")
 		duplicate.Value()
-		fixture.Must(t, a.Close())
+		must.OK(t, a.Close())
 
 		rig.Eventually(t, "Onceward's goroutines have ended", func() bool {
 			left := goleak.Find(before)
 			return left == nil || !strings.Contains(left.Error(), "github.com/onceward/") // go-redis and miniredis have their own
 		})
-		fixture.Must(t, rdb.Ping(t.Context()).Err())
+		must.OK(t, rdb.Ping(t.Context()).Err())
 	})
 }

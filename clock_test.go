@@ -10,7 +10,8 @@ import (
 	"github.com/alicebob/miniredis/v2"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -66,7 +67,7 @@ func TestNobodyElseStartsWorkThatTakesFiveLeases(t *testing.T) {
 			time.Sleep(defaultLease / 4)
 			b.WantError(order, onceward.ErrInProgress, onceward.WithRerun(), onceward.WithWait(0))
 		}
-		fixture.Must(t, run.Context.Err())
+		must.OK(t, run.Context.Err())
 		run.Succeed("receipt")
 		b.WantReplay(order, "receipt")
 	})
@@ -121,7 +122,7 @@ func TestRunOutlastsAnOutageShorterThanItsLease(t *testing.T) {
 		time.Sleep(8 * time.Second)
 		m.SetError("")
 		time.Sleep(defaultLease)
-		fixture.Must(t, run.Context.Err())
+		must.OK(t, run.Context.Err())
 		b.WantState(order, onceward.Running)
 	})
 }
@@ -182,7 +183,7 @@ func TestFunctionDoesNotStartAfterAHookThatLostTheLease(t *testing.T) {
 func TestRunCutOffByCloseTurnsUnknown(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, _ *miniredis.Miniredis, a, b *fixture.Instance) {
 		run := a.Begin(t.Context(), order)
-		fixture.Must(t, a.Close())
+		must.OK(t, a.Close())
 		across(defaultLease, func() { b.WantState(order, onceward.Running) }, func() { b.WantState(order, onceward.Unknown) })
 		fixture.Is(t, context.Cause(run.Context), onceward.ErrLeaseLost)
 
@@ -199,7 +200,7 @@ func TestCloseSavesAResultThatIsInTheBackground(t *testing.T) {
 		time.AfterFunc(50*time.Millisecond, func() { m.SetError("") })
 		hangUp()
 		run.Succeed("receipt")
-		fixture.Must(t, a.Close())
+		must.OK(t, a.Close())
 		b.WantState(order, onceward.Done)
 	})
 }

@@ -5,8 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func isCluster(kind rig.Kind) bool { return kind == rig.Cluster || kind == rig.ClusterWithReplicas }
@@ -22,7 +23,7 @@ func TestSuiteOnCluster(t *testing.T) {
 func TestKeysOfOneScopeSpreadOverTheCluster(t *testing.T) {
 	d := rig.Shared(t, rig.Cluster)
 	first, err := fixture.New(t, d).FirstEach(t.Context(), numbered(300), time.Hour)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "any repeat", slices.Contains(first, false), false)
 
 	for i, server := range d.Servers {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/observe"
@@ -77,13 +77,13 @@ func (c *Config) complete() error {
 		return errs.Invalid("Config.MinReplicas is negative")
 	}
 	return errors.Join(
-		call.CheckLength("Config.Prefix", c.Prefix),
-		call.Default("Config.Lease", &c.Lease, 10*time.Second),
-		call.Default("Config.Retention", &c.Retention, 24*time.Hour),
-		call.Default("Config.KeepUnknown", &c.KeepUnknown, 7*24*time.Hour),
-		call.Default("Config.Wait", &c.Wait, 10*time.Second),
-		call.Default("Config.LongestRun", &c.LongestRun, 5*time.Minute),
-		call.Default("Config.SettleDelay", &c.SettleDelay, 10*time.Second),
-		call.Default("Config.ReplicaWait", &c.ReplicaWait, time.Second),
+		check.Length("Config.Prefix", c.Prefix),
+		check.Default("Config.Lease", &c.Lease, 10*time.Second),
+		check.Default("Config.Retention", &c.Retention, 24*time.Hour),
+		check.Default("Config.KeepUnknown", &c.KeepUnknown, 7*24*time.Hour),
+		check.Default("Config.Wait", &c.Wait, 10*time.Second),
+		check.Default("Config.LongestRun", &c.LongestRun, 5*time.Minute),
+		check.Default("Config.SettleDelay", &c.SettleDelay, 10*time.Second),
+		check.Default("Config.ReplicaWait", &c.ReplicaWait, time.Second),
 	)
 }

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
-	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/internal/option"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/observe"
@@ -38,15 +37,15 @@ import (
 // Results are stored as JSON of up to 4 MiB, unless [WithCodec] is given. A type
 // that JSON could change is refused before fn runs.
 func Do[T any](ctx context.Context, c *Client, key Key, fn func(context.Context) (T, error), options ...Option) (zero T, _ error) {
-	e, operation := c.engine(), observe.Do
-	if e != nil && e.Records == keys.Token {
+	e, operation := engine.Of(c), observe.Do
+	if key.Kind == TokenKind {
 		operation = observe.TokenDo
 	}
 	ctx, current, err := e.Begin(ctx, operation)
 	if err != nil {
 		return zero, err
 	}
-	j := job[T]{engine: e, current: current, key: key, fn: fn}
+	j := job[T]{engine: e, config: &c.config, current: current, key: key, fn: fn}
 	defer j.current.End()
 	if err := j.prepare(ctx, options); err != nil {
 		return zero, err
@@ -65,11 +64,12 @@ func Do[T any](ctx context.Context, c *Client, key Key, fn func(context.Context)
 // A job is one call of Do.
 type job[T any] struct {
 	engine  *engine.Engine
+	config  *Config
 	current engine.Call
 	key     Key
 	fn      func(context.Context) (T, error)
 
-	options   call.Options
+	options   option.Values
 	codec     result.Codec[T]
 	reconcile func(context.Context, UnknownRun) (T, error)
 }
@@ -82,10 +82,10 @@ func (j *job[T]) prepare(ctx context.Context, options []Option) (err error) {
 	if err := j.key.check(); err != nil {
 		return err
 	}
-	if j.options, err = call.Apply(ctx, options); err != nil {
+	if j.options, err = option.Apply(ctx, options); err != nil {
 		return err
 	}
-	j.options.Retention = cmp.Or(j.options.Retention, j.engine.Retention)
+	j.options.Retention = cmp.Or(j.options.Retention, j.config.Retention)
 
 	if hook := j.options.Reconcile; hook != nil {
 		j.reconcile, _ = hook.(func(context.Context, UnknownRun) (T, error))
@@ -106,19 +106,19 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 	e := j.engine
 	request := record.Request{
 		Names:    e.Keys,
-		Key:      e.Keys.Key(e.Records, j.key.Scope, j.key.ID),
+		Key:      j.key.record(e.Keys),
 		Input:    j.options.Input,
-		Lease:    e.Lease,
-		Keep:     max(e.KeepUnknown, j.options.Retention),
-		Token:    e.Records == keys.Token,
+		Lease:    j.config.Lease,
+		Keep:     max(j.config.KeepUnknown, j.options.Retention),
+		Token:    j.key.Kind == TokenKind,
 		TakeOver: j.options.Rerun || j.reconcile != nil,
 	}
 	if j.reconcile != nil {
-		request.Settle = e.SettleDelay
+		request.Settle = j.config.SettleDelay
 	}
 
 	run, seen, err := record.Claim(ctx, e.Runner, request)
-	wait := *cmp.Or(j.options.Wait, &e.Wait)
+	wait := *cmp.Or(j.options.Wait, &j.config.Wait)
 	if !request.UnderWay(seen) || wait == 0 {
 		return run, seen, err
 	}
@@ -154,8 +154,10 @@ func (j *job[T]) answer(seen record.Seen) (zero T, _ error) {
 
 	j.options.MarkReplayed()
 	j.current.Outcome = observe.Replayed
-	value, err := result.Replay(j.codec, seen.Outcome)
-	if errors.Is(err, ErrResultLost) {
+	value, final, err := result.Replay(j.codec, seen.Outcome)
+	if final != nil {
+		return zero, (*FinalError)(final)
+	} else if err != nil {
 		j.current.Outcome = observe.ResultLost
 	}
 	return value, err

@@ -7,9 +7,10 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -52,10 +53,10 @@ func hangUpOnDo(t *testing.T, in *fixture.Instance, trap *rig.Trap, options ...o
 
 func (suite) DoRetriedAfterHangUpOnItsClaimRuns(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
-	giveBack := a.Relay.HoldRequest(fixture.Script(t, d, lua.RecordRelease))
+	undo := a.Relay.HoldRequest(fixture.Script(t, d, lua.RecordRelease))
 	hangUpOnDo(t, a, a.Relay.HoldReply(fixture.Script(t, d, lua.RecordClaim)))
 	b.WantError(order, onceward.ErrInProgress, onceward.WithWait(0))
-	giveBack.Release(t)
+	undo.Release(t)
 	b.WantRun(order, "receipt")
 }
 
@@ -72,7 +73,7 @@ func (suite) TakeoverThatIsGivenBackLeavesTheOutcomeUnknown(t *testing.T, d *rig
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	b.Fail(order)
 	hangUpOnDo(t, a, a.Relay.HoldReply(fixture.Script(t, d, lua.RecordClaim)), onceward.WithRerun())
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	b.WantError(order, onceward.ErrUnknownOutcome)
 }
 
@@ -96,7 +97,7 @@ func (suite) ResultIsSavedThoughTheCallerHangsUp(t *testing.T, d *rig.Deployment
 	ctx, hangUp := context.WithCancel(context.WithValue(t.Context(), requestID{}, 7))
 	run := a.Begin(ctx, order)
 	hangUp()
-	fixture.Must(t, run.Context.Err())
+	must.OK(t, run.Context.Err())
 	fixture.Equal(t, "the caller's value", run.Context.Value(requestID{}), any(7))
 
 	run.Succeed("receipt")
@@ -121,7 +122,7 @@ func (suite) CallerGetsItsResultThoughRedisFailsAfterTheWork(t *testing.T, d *ri
 func (suite) ResultIsSavedThoughRedisLostTheRecord(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
 	run := a.Begin(t.Context(), order)
-	fixture.Must(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, order)).Err())
+	must.OK(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, order)).Err())
 	run.Succeed("receipt")
 	a.WantReplay(order, "receipt")
 }

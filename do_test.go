@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 var errDeclined = errors.New("the card was declined")
@@ -179,7 +180,7 @@ func (suite) WaitingDuplicateReturnsWhenItsContextEnds(t *testing.T, d *rig.Depl
 	fixture.Is(t, duplicate.Err(), onceward.ErrInProgress)
 	fixture.Is(t, duplicate.Err(), context.Canceled)
 
-	fixture.Must(t, b.Shutdown(t.Context()))
+	must.OK(t, b.Shutdown(t.Context()))
 	run.Succeed("receipt")
 	a.WantReplay(order, "receipt")
 }

@@ -2,7 +2,6 @@ package onceward
 
 import (
 	"github.com/onceward/onceward/internal/errs"
-	"github.com/onceward/onceward/internal/result"
 )
 
 // What became of an earlier call with the same key. The function did not run.
@@ -61,6 +60,25 @@ func Final(code string, err error) error {
 	return final
 }
 
-// A FinalError is a stored refusal. Its string fields are Code, as given to
-// [Final], and Message, the text of the error. Find it with [errors.As].
-type FinalError = result.FinalError
+// A FinalError is a stored refusal. Find it with [errors.As].
+type FinalError struct {
+	Code    string // as given to [Final]
+	Message string // the text of the error
+}
+
+func (e *FinalError) Error() string {
+	if e.Message == "" {
+		return e.Code
+	}
+	return e.Code + ": " + e.Message
+}
+
+// AsFinal returns the FinalError that [Do] would store for err, or nil. One that is
+// joined with other errors does not count, since they may be in doubt.
+func AsFinal(err error) *FinalError {
+	final, _ := errs.Sole[*FinalError](err)
+	return final
+}
+
+// IsNotDone reports whether [Do] would release the key for err.
+func IsNotDone(err error) bool { return errs.IsNotDone(err) }

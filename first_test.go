@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -59,7 +60,7 @@ func TestPlainSetNXIsFalseAfterLostReply(t *testing.T) {
 	relay := d.Relay(t)
 	relay.DropReply(rig.Containing(d.Prefix))
 	won, err := relay.Client(t).SetNX(t.Context(), d.Prefix+"plain", 1, time.Hour).Result()
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "what the only caller hears", won, false)
 }
 
@@ -70,19 +71,19 @@ func hangUpOnFirst(t *testing.T, in *fixture.Instance, trap *rig.Trap) {
 
 func (suite) FirstRetriedAfterHangUpIsNoRepeat(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
-	giveBack := a.Relay.HoldRequest(fixture.Script(t, d, lua.GuardGiveBack))
+	undo := a.Relay.HoldRequest(fixture.Script(t, d, lua.GuardUndo))
 	hangUpOnFirst(t, a, a.Relay.HoldReply(fixture.Script(t, d, lua.GuardClaim)))
 
 	retry := a.GoFirst(t.Context(), order)
 	a.WantFirst(onceward.Key{ID: "another key is not held up"}, true)
-	giveBack.Release(t)
+	undo.Release(t)
 	fixture.Equal(t, "first", retry.Value(), true)
 }
 
 func (suite) FirstGivesBackForOtherInstances(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	hangUpOnFirst(t, a, a.Relay.HoldReply(fixture.Script(t, d, lua.GuardClaim)))
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	b.WantFirst(order, true)
 }
 
@@ -99,7 +100,7 @@ func (suite) GiveBackLeavesTheWinnersGuard(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	b.WantFirst(order, true)
 	hangUpOnFirst(t, a, a.Relay.HoldReply(fixture.Script(t, d, lua.GuardClaim)))
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	b.WantFirst(order, false)
 	if ttl := d.Admin(t).PTTL(t.Context(), fixture.Name(d, keys.Guard, order)).Val(); ttl < 30*time.Minute {
 		t.Errorf("a guard of an hour has %v left", ttl)
@@ -109,7 +110,7 @@ func (suite) GiveBackLeavesTheWinnersGuard(t *testing.T, d *rig.Deployment) {
 func (suite) ForgetMakesTheNextCallFirst(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	for range 3 {
-		fixture.Must(t, b.Forget(t.Context(), order))
+		must.OK(t, b.Forget(t.Context(), order))
 		a.WantFirst(order, true)
 		b.WantFirst(order, false)
 	}
@@ -124,7 +125,7 @@ func (suite) ResentForgetLeavesTheNextGuard(t *testing.T, d *rig.Deployment) {
 	b.WantFirst(order, true)
 
 	a.Relay.Cut()
-	fixture.Must(t, forget.Err())
+	must.OK(t, forget.Err())
 	b.WantFirst(order, false)
 }
 
@@ -133,7 +134,7 @@ func (suite) ResentClaimDoesNotUndoForget(t *testing.T, d *rig.Deployment) {
 	reply := a.Relay.HoldReply(fixture.Script(t, d, lua.GuardClaim))
 	claim := a.GoFirst(t.Context(), order)
 	reply.Wait(t)
-	fixture.Must(t, b.Forget(t.Context(), order))
+	must.OK(t, b.Forget(t.Context(), order))
 
 	a.Relay.Cut()
 	fixture.Equal(t, "what the first send got", claim.Value(), true)
@@ -144,19 +145,19 @@ func (suite) FirstEachAnswersInOrder(t *testing.T, d *rig.Deployment) {
 	a, k := fixture.New(t, d), numbered(3)
 	a.WantFirst(k[1], true)
 	first, err := a.FirstEach(t.Context(), []onceward.Key{k[0], k[1], k[2], k[0], k[1]}, time.Hour)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "answers", fmt.Sprint(first), "[true false true false false]")
 	a.WantFirst(k[2], false)
 
 	first, err = a.FirstEach(t.Context(), nil, time.Hour)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "answers for no keys", len(first), 0)
 }
 
 func wantEachFirst(t *testing.T, in *fixture.Instance, each []onceward.Key) {
 	t.Helper()
 	first, err := in.FirstEach(t.Context(), each, time.Hour)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	for i := range each {
 		fixture.Equal(t, "first", first[i], true)
 	}
@@ -174,16 +175,16 @@ func (suite) FirstEachClaimsNothingAfterHangUp(t *testing.T, d *rig.Deployment) 
 	fixture.HangUp(t, a.Relay.HoldReply(fixture.Script(t, d, lua.GuardClaim)), func(ctx context.Context) ([]bool, error) {
 		return a.FirstEach(ctx, each, time.Hour)
 	})
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	wantEachFirst(t, fixture.New(t, d), each)
 }
 
 func (suite) FirstEachClaimsNothingWhenOneKeyFails(t *testing.T, d *rig.Deployment) {
 	a, each := fixture.New(t, d), numbered(10)
-	fixture.Must(t, d.Admin(t).Set(t.Context(), fixture.Name(d, keys.Guard, each[9]), "theirs", time.Hour).Err())
+	must.OK(t, d.Admin(t).Set(t.Context(), fixture.Name(d, keys.Guard, each[9]), "theirs", time.Hour).Err())
 	_, err := a.FirstEach(t.Context(), each, time.Hour)
 	fixture.Is(t, err, onceward.ErrForeignValue)
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	wantEachFirst(t, fixture.New(t, d), each[:9])
 }
 
@@ -192,7 +193,7 @@ func (suite) AbandonedForgetThatLandsLateLeavesTheNextGuard(t *testing.T, d *rig
 	a.WantFirst(order, true)
 	late := a.Relay.HoldRequest(fixture.Script(t, d, lua.GuardForget))
 	fixture.HangUp(t, late, func(ctx context.Context) (bool, error) { return true, a.Forget(ctx, order) })
-	fixture.Must(t, a.Forget(t.Context(), order))
+	must.OK(t, a.Forget(t.Context(), order))
 	a.WantFirst(order, true)
 
 	late.Release(t)

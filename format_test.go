@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
 	"github.com/onceward/onceward/window"
@@ -20,7 +21,7 @@ import (
 // samples returns the commands that write what format version 1 stored.
 func samples(t testing.TB) (commands [][]any) {
 	text, err := os.ReadFile("testdata/v1/redis.txt")
-	fixture.Must(t, err)
+	must.OK(t, err)
 	for line := range strings.Lines(string(text)) {
 		name, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if name == "" || name == "#" {
@@ -29,7 +30,7 @@ func samples(t testing.TB) (commands [][]any) {
 		command := []any{name}
 		for rest != "" {
 			quoted, err := strconv.QuotedPrefix(rest)
-			fixture.Must(t, err)
+			must.OK(t, err)
 			arg, _ := strconv.Unquote(quoted)
 			command, rest = append(command, arg), strings.TrimSpace(rest[len(quoted):])
 		}
@@ -45,8 +46,8 @@ func onSamples(t *testing.T, test func(t *testing.T, a *fixture.Instance)) {
 			d := rig.Start(t, kind)
 			admin := d.Admin(t)
 			for _, command := range samples(t) {
-				fixture.Must(t, admin.Do(t.Context(), command...).Err())
-				fixture.Must(t, admin.Do(t.Context(), "expire", command[1], 3600).Err())
+				must.OK(t, admin.Do(t.Context(), command...).Err())
+				must.OK(t, admin.Do(t.Context(), "expire", command[1], 3600).Err())
 			}
 			test(t, fixture.New(t, d, func(c *onceward.Config) { c.Prefix = "" }))
 		})
@@ -83,7 +84,7 @@ func TestVersion1ResultsAreReplayed(t *testing.T) {
 	}
 	onSamples(t, func(t *testing.T, a *fixture.Instance) {
 		got, err := onceward.Do(t.Context(), a.Client, sample("value"), fixture.Never[receipt](t), onceward.WithInput("order-1", 1999))
-		fixture.Must(t, err)
+		must.OK(t, err)
 		fixture.Equal(t, "the receipt", got, receipt{"ch_1", 1999})
 		a.WantReplay(sample("codec"), "\x00\xff", onceward.WithCodec(plainText{}))
 		a.WantError(sample("lost"), onceward.ErrResultLost)
@@ -103,13 +104,13 @@ func TestVersion1TokensAreRead(t *testing.T) {
 	onSamples(t, func(t *testing.T, a *fixture.Instance) {
 		ctx, owner := t.Context(), token.Owner{Subject: "user-7", Purpose: "checkout"}
 		tokens, err := token.New(a.Client, token.Config{MaxPerSubject: 4})
-		fixture.Must(t, err)
+		must.OK(t, err)
 
-		fixture.Must(t, tokens.Consume(ctx, owner, issued))
-		fixture.Must(t, tokens.Consume(ctx, owner, givenBack))
+		must.OK(t, tokens.Consume(ctx, owner, issued))
+		must.OK(t, tokens.Consume(ctx, owner, givenBack))
 		fixture.Is(t, tokens.Consume(ctx, owner, consumed), token.ErrUsed)
 		got, err := token.Do(ctx, tokens, owner, submitted, fixture.Never[string](t))
-		fixture.Must(t, err)
+		must.OK(t, err)
 		fixture.Equal(t, "the replay", got, "order-1")
 		fixture.Is(t, fixture.Err(tokens.Issue(ctx, owner)), token.ErrTooMany)
 	})
@@ -118,9 +119,9 @@ func TestVersion1TokensAreRead(t *testing.T) {
 func TestVersion1WindowIsRead(t *testing.T) {
 	onSamples(t, func(t *testing.T, a *fixture.Instance) {
 		w, err := window.New(a.Client, window.Config{Name: "apply", Limit: 3, Per: 50 * 365 * day, Secret: []byte("pepper")})
-		fixture.Must(t, err)
+		must.OK(t, err)
 		third, err := w.Allow(t.Context(), "user-7")
-		fixture.Must(t, err)
+		must.OK(t, err)
 		fixture.Equal(t, "the third attempt", third, window.Decision{Allowed: true})
 	})
 }
@@ -128,13 +129,13 @@ func TestVersion1WindowIsRead(t *testing.T) {
 func TestVersion1LockIsRead(t *testing.T) {
 	onSamples(t, func(t *testing.T, a *fixture.Instance) {
 		locks, err := lock.New(a.Client, lock.Config{})
-		fixture.Must(t, err)
+		must.OK(t, err)
 		fixture.Is(t, fixture.Err(locks.TryLock(t.Context(), "account:7")), lock.ErrHeld)
 
 		neighbour, err := locks.TryLock(t.Context(), "{onceward:lock:account:7}") // in the same slot
-		fixture.Must(t, err)
+		must.OK(t, err)
 		fixture.Equal(t, "the next fence", neighbour.Fence(), 4102444800000001)
-		fixture.Must(t, neighbour.Unlock(t.Context()))
+		must.OK(t, neighbour.Unlock(t.Context()))
 	})
 }
 
@@ -155,7 +156,7 @@ func FuzzStoredValueIsReadOrLeftAlone(f *testing.F) {
 			},
 		} {
 			name := fixture.Name(d, kind, order)
-			fixture.Must(t, d.Mini.Set(name, value))
+			must.OK(t, d.Mini.Set(name, value))
 			err := call()
 			if !strings.HasPrefix(value, "ow1") {
 				fixture.Is(t, err, onceward.ErrForeignValue)

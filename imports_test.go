@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onceward/onceward/internal/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
 )
 
 const module = "github.com/onceward/onceward"
@@ -15,7 +15,7 @@ const module = "github.com/onceward/onceward"
 func goList(t *testing.T, template string, packages ...string) []string {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps", "-f", template}, packages...)...).Output()
-	fixture.Must(t, err)
+	must.OK(t, err)
 	return strings.Fields(string(out))
 }
 

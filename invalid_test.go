@@ -11,9 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 var badDurations = []time.Duration{-time.Second, time.Millisecond - 1, math.MaxInt64}
@@ -169,10 +170,10 @@ func (suite) ForeignValueIsAnErrorAndIsNeverOverwritten(t *testing.T, d *rig.Dep
 		names := []string{fixture.Name(d, keys.Guard, key), fixture.Name(d, keys.Run, key)}
 		for _, name := range names {
 			if value == "a list" {
-				fixture.Must(t, admin.RPush(ctx, name, value).Err())
-				fixture.Must(t, admin.Expire(ctx, name, time.Hour).Err())
+				must.OK(t, admin.RPush(ctx, name, value).Err())
+				must.OK(t, admin.Expire(ctx, name, time.Hour).Err())
 			} else {
-				fixture.Must(t, admin.Set(ctx, name, value, time.Hour).Err())
+				must.OK(t, admin.Set(ctx, name, value, time.Hour).Err())
 			}
 		}
 

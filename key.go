@@ -3,7 +3,9 @@ package onceward
 import (
 	"github.com/google/uuid"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/keys"
 )
 
 // A Key names one action. Both parts are compared byte for byte, and may have
@@ -16,9 +18,41 @@ type Key struct {
 
 	// ID is the same for every retry of an action, and may not be empty.
 	ID string
+
+	// Kind is empty in your own keys. It is set in those that other packages make.
+	Kind Kind `json:",omitempty"`
 }
+
+// String shows the scope and the ID, and the kind if there is one.
+func (k Key) String() string {
+	return string(k.Kind) + "{" + k.Scope + " " + k.ID + "}"
+}
+
+// A Kind keeps the records of other packages apart from those of your own calls of [Do].
+type Kind string
+
+// TokenKind is the kind of a token's record, which can be run only once it has been issued.
+const TokenKind Kind = "token"
+
+var recordKinds = map[Kind]keys.Kind{"": keys.Run, TokenKind: keys.Token}
 
 // NewID returns a random UUID. Make it once for an action, not once for each try.
 func NewID() string { return uuid.NewString() }
 
-func (k Key) check() error { return call.CheckKey(k.Scope, k.ID) }
+func (k Key) check() error {
+	if k.Kind != "" && recordKinds[k.Kind] == "" {
+		return errs.Invalid("the key's Kind is none that this release knows")
+	}
+	return check.Key(k.Scope, k.ID)
+}
+
+// record is the name of k's record in Redis.
+func (k Key) record(names keys.Namer) string { return names.Key(recordKinds[k.Kind], k.Scope, k.ID) }
+
+// reported is k as a reconcile hook or a list has it. A token's is what token.Owner.Key returns, with no Kind.
+func (k Key) reported() Key {
+	if k.Kind == TokenKind {
+		k.Kind = ""
+	}
+	return k
+}

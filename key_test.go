@@ -8,8 +8,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 var lookalikes = []onceward.Key{
@@ -36,7 +37,7 @@ func (suite) GuardsAndRunsAreApart(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
 	a.WantRun(order, "receipt")
 	a.WantFirst(order, true)
-	fixture.Must(t, a.Forget(t.Context(), order))
+	must.OK(t, a.Forget(t.Context(), order))
 	a.WantReplay(order, "receipt")
 }
 
@@ -48,7 +49,7 @@ func (suite) PrefixesAreApart(t *testing.T, d *rig.Deployment) {
 func TestNewIDIsARandomUUID(t *testing.T) {
 	id := onceward.NewID()
 	parsed, err := uuid.Parse(id)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "the version", parsed.Version(), 4)
 	fixture.Equal(t, "the next is the same", onceward.NewID() == id, false)
 }

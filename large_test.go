@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 )
 
@@ -60,7 +61,7 @@ func (suite) LargeResultWakesADuplicate(t *testing.T, d *rig.Deployment) {
 
 func (suite) LargeResultIsKeptAfterLostReplyToItsSave(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
-	lost := a.Relay.DropReply(fixture.Script(t, d, lua.RecordFinishParcel))
+	lost := a.Relay.DropReply(fixture.Script(t, d, lua.RecordFinishStaged))
 	a.WantRun(order, largeResult)
 	lost.Wait(t)
 	a.WantReplay(order, largeResult)
@@ -96,7 +97,7 @@ func (suite) LargeRecordThatIsReplacedBeforeItIsReadIsClaimedAnew(t *testing.T, 
 		retry := a.GoDo(t.Context(), key, fixture.Return("a new run", nil))
 		read.Wait(t)
 
-		fixture.Must(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, key)).Err()) // its retention ends
+		must.OK(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, key)).Err()) // its retention ends
 		want := "a new run"
 		if successor != "" {
 			want = successor

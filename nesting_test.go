@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
 )
@@ -67,16 +68,18 @@ func TestRunsAndLocksEndWithTheLeaseThatTheyAreNestedIn(t *testing.T) {
 		m, rdb := fixture.InBubble(t)
 		a, k := fixture.On(t, rdb, onceward.Config{}), numbered(4)
 		locks, err := lock.New(a.Client, lock.Config{})
-		fixture.Must(t, err)
+		must.OK(t, err)
 		outer, err := locks.Lock(t.Context(), "outer")
-		fixture.Must(t, err)
+		must.OK(t, err)
 
 		run := a.Begin(outer.Context(), k[0])
 		wait, stopWaiting := context.WithTimeout(run.Context, time.Second)
 		inner, err := locks.Lock(wait, "inner")
 		stopWaiting()
-		fixture.Must(t, err)
-		loose := a.Begin(context.WithoutCancel(outer.Context()), k[1])
+		must.OK(t, err)
+		cut, cancel := context.WithTimeout(context.WithoutCancel(outer.Context()), time.Hour)
+		defer cancel()
+		loose := a.Begin(cut, k[1])
 		ended := a.Begin(t.Context(), k[2])
 		outlasting := a.Begin(ended.Context, k[3])
 		ended.Succeed("receipt")
@@ -86,7 +89,7 @@ func TestRunsAndLocksEndWithTheLeaseThatTheyAreNestedIn(t *testing.T) {
 		fixture.Is(t, context.Cause(run.Context), lock.ErrLost)
 		fixture.Is(t, context.Cause(inner.Context()), lock.ErrLost)
 		fixture.Is(t, inner.Unlock(t.Context()), lock.ErrLost)
-		fixture.Must(t, errors.Join(loose.Context.Err(), outlasting.Context.Err()))
+		must.OK(t, errors.Join(loose.Context.Err(), outlasting.Context.Err()))
 		for _, each := range []*fixture.Run{run, loose, outlasting} {
 			each.Succeed("receipt")
 		}

@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -72,7 +73,7 @@ func TestLogHoldsNoKeyAndNoResult(t *testing.T) {
 	unsaved := a.Begin(t.Context(), key, onceward.WithRerun())
 	superseded.Succeed("secret-result")
 	_, _ = onceward.Do(t.Context(), a.Client, order, fixture.Return(map[string]float64{"secret-field": math.NaN()}, nil))
-	fixture.Must(t, a.Close())
+	must.OK(t, a.Close())
 	unsaved.Succeed("secret-result")
 
 	for _, text := range []string{"taken over", "cannot be kept", "not saved yet", "gave up"} {

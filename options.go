@@ -4,12 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/option"
 )
 
 // An Option changes one call of [Do].
-type Option func(*call.Options)
+type Option func(*optionValues)
+
+type optionValues = option.Values
 
 // WithInput ties the key to the request's content. A later call with the same
 // key and other values, or none, gets [ErrMismatch]. Only a hash is stored.
@@ -19,25 +22,25 @@ type Option func(*call.Options)
 // if JSON would leave part of it out. A time is its instant, a nil map or slice is an
 // empty one, and a struct's field that is zero or empty does not count. Several WithInput options add up.
 func WithInput(values ...any) Option {
-	return func(o *call.Options) { o.Input, o.Err = o.Input.With(o.Context, values...) }
+	return func(o *optionValues) { o.Input, o.Err = o.Input.With(o.Context, values...) }
 }
 
 // WithRetention sets how long this result is replayed, in place of Config.Retention.
 func WithRetention(d time.Duration) Option {
-	return func(o *call.Options) { o.Retention, o.Err = d, call.CheckDuration("WithRetention", d) }
+	return func(o *optionValues) { o.Retention, o.Err = d, check.Duration("WithRetention", d) }
 }
 
 // WithLongestRun sets how long this run may take, in place of Config.LongestRun.
 func WithLongestRun(d time.Duration) Option {
-	return func(o *call.Options) { o.LongestRun, o.Err = d, call.CheckDuration("WithLongestRun", d) }
+	return func(o *optionValues) { o.LongestRun, o.Err = d, check.Duration("WithLongestRun", d) }
 }
 
 // WithWait sets how long to wait for a run that is under way, in place of
 // Config.Wait. With zero, [ErrInProgress] comes at once.
 func WithWait(d time.Duration) Option {
-	return func(o *call.Options) {
+	return func(o *optionValues) {
 		if o.Wait = &d; d != 0 {
-			o.Err = call.CheckDuration("WithWait", d)
+			o.Err = check.Duration("WithWait", d)
 		}
 	}
 }
@@ -45,7 +48,7 @@ func WithWait(d time.Duration) Option {
 // WithRerun runs the function again when an earlier run's outcome is unknown.
 // It is for work that is safe to repeat after a failure, as most consumers' is.
 func WithRerun() Option {
-	return func(o *call.Options) { o.Rerun = true }
+	return func(o *optionValues) { o.Rerun = true }
 }
 
 // WithReconcile settles an unknown outcome by looking its effect up. The hook
@@ -56,7 +59,7 @@ func WithRerun() Option {
 //   - a [NotDone] error: the run had no effect, so the function runs now;
 //   - any other error: it cannot tell yet, and the outcome stays unknown.
 func WithReconcile[T any](hook func(ctx context.Context, run UnknownRun) (T, error)) Option {
-	return func(o *call.Options) {
+	return func(o *optionValues) {
 		if o.Reconcile = hook; hook == nil {
 			o.Err = errs.Invalid("WithReconcile's hook is nil")
 		}
@@ -65,7 +68,7 @@ func WithReconcile[T any](hook func(ctx context.Context, run UnknownRun) (T, err
 
 // WithReplayFlag sets *replayed to whether the answer is an earlier run's.
 func WithReplayFlag(replayed *bool) Option {
-	return func(o *call.Options) { o.Replayed = replayed }
+	return func(o *optionValues) { o.Replayed = replayed }
 }
 
 // A Codec stores results in a form other than JSON. Unmarshal must return an
@@ -77,7 +80,7 @@ type Codec[T any] interface {
 
 // WithCodec stores the result with codec.
 func WithCodec[T any](codec Codec[T]) Option {
-	return func(o *call.Options) {
+	return func(o *optionValues) {
 		if o.Codec = codec; codec == nil {
 			o.Err = errs.Invalid("WithCodec's codec is nil")
 		}

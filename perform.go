@@ -35,10 +35,10 @@ const (
 // perform makes a claimed run, and records how it ended.
 func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err error) {
 	work := j.engine.Leases.Keep(ctx, runHolder{run, j.engine}, lease.Terms{
-		Lease:      j.engine.Lease,
+		Lease:      j.config.Lease,
 		SafeUntil:  run.SafeUntil,
 		LostErr:    ErrLeaseLost,
-		Longest:    cmp.Or(j.options.LongestRun, j.engine.LongestRun),
+		Longest:    cmp.Or(j.options.LongestRun, j.config.LongestRun),
 		LongestErr: ErrRunTooLong,
 	})
 	how := inDoubt // unless work returns
@@ -54,11 +54,11 @@ func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err err
 func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _ error) {
 	nothingHappened := notDone
 	if j.reconcile != nil && run.TookOver != nil {
-		value, err := j.reconcile(ctx, UnknownRun{Key: j.key, Began: run.TookOver.Began, Attempt: run.TookOver.Attempt})
+		value, err := j.reconcile(ctx, UnknownRun{Key: j.key.reported(), Began: run.TookOver.Began, Attempt: run.TookOver.Attempt})
 		switch {
 		case errs.IsNotDone(err):
 			nothingHappened = neverDone
-		case err == nil || result.AsFinal(err) != nil:
+		case err == nil || AsFinal(err) != nil:
 			return reconciled, value, err
 		default:
 			return notStarted, zero, fmt.Errorf("%w (the reconcile hook could not tell: %w)", ErrUnknownOutcome, errs.FromRun(err))
@@ -73,7 +73,7 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 	switch value, err := j.fn(ctx); {
 	case errs.IsNotDone(err):
 		return nothingHappened, zero, errs.FromRun(err)
-	case err == nil || result.AsFinal(err) != nil:
+	case err == nil || AsFinal(err) != nil:
 		return answered, value, err
 	default:
 		return inDoubt, zero, errs.FromRun(err)
@@ -101,16 +101,22 @@ func (j *job[T]) record(ctx context.Context, run *record.Run, how ending, value 
 		j.options.MarkReplayed()
 	}
 
-	if final := result.AsFinal(err); final != nil {
-		j.report(run.Finish(ctx, result.Final(final), j.options.Retention))
+	if final := AsFinal(err); final != nil {
+		j.finish(ctx, run, (*result.Final)(final).Outcome())
 		return zero, final
 	}
 	outcome, lost := result.Value(j.codec, value)
 	if lost != nil {
 		j.engine.Logger.Error("onceward: a result cannot be kept, so retries will get ErrResultLost", "error", lost)
 	}
-	j.report(run.Finish(ctx, outcome, j.options.Retention))
+	j.finish(ctx, run, outcome)
 	return value, nil
+}
+
+func (j *job[T]) finish(ctx context.Context, run *record.Run, outcome result.Outcome) {
+	if j.engine.Abandon == nil || !j.engine.Abandon() {
+		j.report(run.Finish(ctx, outcome, j.options.Retention))
+	}
 }
 
 // report logs what went wrong in recording a run's end. The caller is not told:

@@ -18,8 +18,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
 	"github.com/onceward/onceward/window"
@@ -107,15 +108,16 @@ var racer = rig.NewRole("racer", func(d *rig.Deployment, _ []string) error {
 })
 
 func TestFourProcessesMakeOneEffectAKey(t *testing.T) {
+	rig.Slow(t)
 	for _, kind := range []rig.Kind{rig.Single, rig.Cluster} {
 		t.Run(string(kind), func(t *testing.T) {
 			d := rig.Shared(t, kind)
 			tokens, err := token.New(fixture.New(t, d).Client, token.Config{})
-			fixture.Must(t, err)
+			must.OK(t, err)
 			ids := make([]string, racedKeys) // tokens, which serve the other tools as IDs
 			for i := range ids {
 				ids[i], err = tokens.Issue(t.Context(), raceOwner)
-				fixture.Must(t, err)
+				must.OK(t, err)
 			}
 			children := make([]*rig.Child, racers)
 			for i := range children {

@@ -6,8 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/option"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/observe"
@@ -16,11 +17,11 @@ import (
 // Why [Client.Resolve] changed nothing.
 var (
 	// ErrNotUnknown means that the key is absent, running or done.
-	ErrNotUnknown = record.ErrNotUnknown
+	ErrNotUnknown = errs.NotUnknown
 
 	// ErrLaterAttempt means that the attempt in doubt is not the one that the
 	// resolution names, or that [DidNotHappen] names none and there have been several.
-	ErrLaterAttempt = record.ErrLaterAttempt
+	ErrLaterAttempt = errs.LaterAttempt
 )
 
 // A Resolution is what an unknown run turned out to have done.
@@ -35,7 +36,7 @@ type Resolution struct {
 // Happened says that the run had its effect, and that retries are to get value.
 // Of the options, [WithCodec] and [WithRetention] apply.
 func Happened[T any](value T, options ...Option) Resolution {
-	o, err := call.Apply(context.Background(), options)
+	o, err := option.Apply(context.Background(), options)
 	if err != nil {
 		return Resolution{err: err}
 	}
@@ -59,7 +60,7 @@ func HappenedWithoutResult() Resolution {
 // Failed says that the run was refused for good, and that retries are to get
 // this [*FinalError].
 func Failed(code, message string) Resolution {
-	return Resolution{decided: true, outcome: result.Final(&FinalError{Code: code, Message: message}).String()}
+	return Resolution{decided: true, outcome: (&result.Final{Code: code, Message: message}).Outcome().String()}
 }
 
 // DidNotHappen says that the run had no effect, so that a retry runs again. If the
@@ -77,7 +78,7 @@ func (r Resolution) OfAttempt(attempt string) Resolution {
 // store its own result. After [ErrUnavailable], [Client.Status] tells whether
 // the resolution was stored.
 func (c *Client) Resolve(ctx context.Context, key Key, resolution Resolution) error {
-	e := c.engine()
+	e := engine.Of(c)
 	ctx, current, err := e.Begin(ctx, observe.Resolve)
 	if err != nil {
 		return err
@@ -90,8 +91,7 @@ func (c *Client) Resolve(ctx context.Context, key Key, resolution Resolution) er
 		return errs.Invalid("the Resolution is empty; use Happened, Failed or DidNotHappen")
 	}
 
-	name := e.Keys.Key(e.Records, key.Scope, key.ID)
-	err = record.Resolve(ctx, e.Runner, name, resolution.outcome, resolution.attempt, cmp.Or(resolution.retention, e.Retention))
+	err = record.Resolve(ctx, e.Runner, key.record(e.Keys), resolution.outcome, resolution.attempt, cmp.Or(resolution.retention, c.config.Retention))
 	if err = current.Conclude(true, err); errors.Is(err, ErrNotUnknown) || errors.Is(err, ErrLaterAttempt) {
 		current.Outcome = observe.Refused
 	}

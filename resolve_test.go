@@ -5,8 +5,9 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func (suite) ResolutionCannotFreeALaterAttempt(t *testing.T, d *rig.Deployment) {
@@ -28,7 +29,7 @@ func (suite) ResolutionCannotFreeALaterAttempt(t *testing.T, d *rig.Deployment) 
 	fixture.Lapse(t, d, order)
 	a.WantError(order, onceward.ErrUnknownOutcome, hookThatSays("", io.EOF)) // a hook that cannot tell is no attempt
 	wantRefused(first)
-	fixture.Must(t, resolve(onceward.DidNotHappen().OfAttempt(second)))
+	must.OK(t, resolve(onceward.DidNotHappen().OfAttempt(second)))
 
 	a.Fail(order) // and a second operator has looked at the same attempt
 	wantRefused(second)

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 // plainText is a codec that stores a string's own bytes.
@@ -26,7 +27,7 @@ func replayOf[Later, T any](t *testing.T, in *fixture.Instance, value T) (Later,
 	t.Helper()
 	key := onceward.Key{ID: onceward.NewID()}
 	_, err := onceward.Do(t.Context(), in.Client, key, fixture.Return(value, nil))
-	fixture.Must(t, err)
+	must.OK(t, err)
 	return onceward.Do(t.Context(), in.Client, key, fixture.Never[Later](t), onceward.WithRerun())
 }
 
@@ -70,7 +71,7 @@ func (suite) RenamedFieldIsResultLost(t *testing.T, d *rig.Deployment) {
 
 func (suite) AddedFieldStillReplays(t *testing.T, d *rig.Deployment) {
 	got, err := replayOf[struct{ Cents, Tip int }](t, fixture.New(t, d), struct{ Cents int }{1999})
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "the old field", got.Cents, 1999)
 }
 

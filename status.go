@@ -50,7 +50,7 @@ type Status struct {
 
 // Status says what has become of key, and changes nothing.
 func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
-	e := c.engine()
+	e := engine.Of(c)
 	ctx, current, err := e.Begin(ctx, observe.Status)
 	if err != nil {
 		return Status{}, err
@@ -60,7 +60,7 @@ func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
 		return Status{}, err
 	}
 
-	run := record.StatusOp(e.Keys.Key(e.Records, key.Scope, key.ID), true)
+	run := record.StatusOp(key.record(e.Keys), true)
 	guard := runner.NewOp(lua.GuardStatus, c.guardKey(key))
 	if err := e.Runner.DoAll(ctx, []*runner.Op{run, guard}); err != nil {
 		return Status{}, current.Conclude(false, err)
@@ -68,9 +68,9 @@ func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
 	seen, ttl, err := record.ParseStatus(run.Reply())
 	status := Status{State: states[seen.State], Began: seen.Began, TTL: ttl, Attempt: seen.Attempt, Guarded: guard.Reply() == "held"}
 	if seen.State == record.Done {
-		var encoded string
-		if encoded, status.Err = result.Split(seen.Outcome); status.Err == nil {
-			status.Result = []byte(encoded)
+		var final *result.Final
+		if status.Result, final, status.Err = result.Split(seen.Outcome); final != nil {
+			status.Err = (*FinalError)(final)
 		}
 	}
 	return status, current.Conclude(true, err)
@@ -91,17 +91,22 @@ type UnknownRun struct {
 // If progress is not nil, it is told from time to time how many records have
 // been read.
 func (c *Client) UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[UnknownRun, error] {
+	return c.UnknownRunsOf(ctx, "", progress)
+}
+
+// UnknownRunsOf is [Client.UnknownRuns] for the records of one kind.
+func (c *Client) UnknownRunsOf(ctx context.Context, kind Kind, progress func(records int)) iter.Seq2[UnknownRun, error] {
 	return func(yield func(UnknownRun, error) bool) {
-		e := c.engine()
+		e := engine.Of(c)
 		if e == nil {
 			yield(UnknownRun{}, engine.ErrNoClient)
 			return
 		}
 		records, listed := 0, map[Key]bool{} // SCAN can repeat a key
-		for page, err := range e.Runner.Scan(ctx, e.Keys.Pattern(e.Records)) {
+		for page, err := range e.Runner.Scan(ctx, e.Keys.Pattern(recordKinds[kind])) {
 			var runs []UnknownRun
 			if err == nil {
-				runs, err = unknownAmong(ctx, e, page)
+				runs, err = unknownAmong(ctx, e, kind, page)
 			}
 			if err != nil {
 				yield(UnknownRun{}, err)
@@ -120,7 +125,7 @@ func (c *Client) UnknownRuns(ctx context.Context, progress func(records int)) it
 	}
 }
 
-func unknownAmong(ctx context.Context, e *engine.Engine, names []string) (runs []UnknownRun, _ error) {
+func unknownAmong(ctx context.Context, e *engine.Engine, kind Kind, names []string) (runs []UnknownRun, _ error) {
 	ops := make([]*runner.Op, len(names))
 	for i, name := range names {
 		ops[i] = record.StatusOp(name, false)
@@ -129,7 +134,7 @@ func unknownAmong(ctx context.Context, e *engine.Engine, names []string) (runs [
 		return nil, err
 	}
 	for i, op := range ops {
-		scope, id, ours := e.Keys.Parse(e.Records, names[i])
+		scope, id, ours := e.Keys.Parse(recordKinds[kind], names[i])
 		// One foreign value must not hide the runs beside it.
 		if seen, _, err := record.ParseStatus(op.Reply()); ours && err == nil && seen.State == record.Unknown {
 			runs = append(runs, UnknownRun{Key: Key{Scope: scope, ID: id}, Began: seen.Began, Attempt: seen.Attempt})

@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func (suite) StatusFollowsARun(t *testing.T, d *rig.Deployment) {
@@ -42,7 +43,7 @@ func (suite) StatusTellsOfTheGuard(t *testing.T, d *rig.Deployment) {
 	a.WantFirst(order, true)
 	fixture.Equal(t, "guarded", a.StatusOf(order).Guarded, true)
 	a.WantState(order, onceward.Absent)
-	fixture.Must(t, a.Forget(t.Context(), order))
+	must.OK(t, a.Forget(t.Context(), order))
 	fixture.Equal(t, "guarded", a.StatusOf(order).Guarded, false)
 }
 
@@ -58,12 +59,12 @@ func (suite) UnknownRunsListsFailedAndAbandonedRuns(t *testing.T, d *rig.Deploym
 
 	a.Begin(t.Context(), k[1])
 	a.WantRun(k[2], "receipt")
-	fixture.Must(t, d.Admin(t).Set(t.Context(), fixture.Name(d, keys.Run, k[3]), "theirs", time.Hour).Err())
+	must.OK(t, d.Admin(t).Set(t.Context(), fixture.Name(d, keys.Run, k[3]), "theirs", time.Hour).Err())
 	fixture.New(t, d, func(c *onceward.Config) { c.Prefix += "other:" }).Fail(k[4])
 
 	got, listed, read := map[onceward.Key]time.Time{}, 0, 0
 	for run, err := range a.UnknownRuns(t.Context(), func(records int) { read = records }) {
-		fixture.Must(t, err)
+		must.OK(t, err)
 		got[run.Key] = run.Began
 		listed++
 	}
@@ -72,7 +73,7 @@ func (suite) UnknownRunsListsFailedAndAbandonedRuns(t *testing.T, d *rig.Deploym
 	}
 
 	for _, err := range a.UnknownRuns(t.Context(), nil) {
-		fixture.Must(t, err)
+		must.OK(t, err)
 		break // it would panic if it went on
 	}
 }
@@ -82,7 +83,7 @@ func (suite) UnknownRunsTakesThePrefixAsText(t *testing.T, d *rig.Deployment) {
 	a.Fail(order)
 	listed := 0
 	for run, err := range a.UnknownRuns(t.Context(), nil) {
-		fixture.Must(t, err)
+		must.OK(t, err)
 		fixture.Equal(t, "the key", run.Key, order)
 		listed++
 	}

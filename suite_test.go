@@ -8,7 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m, func() error { return goleak.Find() }) }

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/oncetest"
 	"github.com/onceward/onceward/token"
@@ -138,7 +139,7 @@ func (suite) ResolveSaysWhatRetriesGet(t *testing.T, d *rig.Deployment) {
 		onceward.DidNotHappen(),
 	} {
 		a.Fail(k[i], input)
-		fixture.Must(t, a.Resolve(t.Context(), k[i], resolution))
+		must.OK(t, a.Resolve(t.Context(), k[i], resolution))
 	}
 	a.WantReplay(k[0], "receipt", input)
 	a.WantError(k[0], onceward.ErrMismatch)
@@ -172,7 +173,7 @@ func (suite) SlowRunCannotOverwriteAResolution(t *testing.T, d *rig.Deployment) 
 	for i, resolution := range []onceward.Resolution{onceward.Happened("resolved"), onceward.DidNotHappen()} {
 		slow := a.Begin(t.Context(), k[i])
 		fixture.Lapse(t, d, k[i])
-		fixture.Must(t, a.Resolve(t.Context(), k[i], resolution))
+		must.OK(t, a.Resolve(t.Context(), k[i], resolution))
 		slow.Succeed("stale")
 	}
 	a.WantReplay(k[0], "resolved")
@@ -182,7 +183,7 @@ func (suite) SlowRunCannotOverwriteAResolution(t *testing.T, d *rig.Deployment) 
 func (suite) ResolveSucceedsAfterLostReply(t *testing.T, d *rig.Deployment) {
 	a := longUnknown(t, d)
 	lost := a.Relay.DropReply(fixture.Script(t, d, lua.RecordResolve))
-	fixture.Must(t, a.Resolve(t.Context(), order, onceward.Happened("receipt")))
+	must.OK(t, a.Resolve(t.Context(), order, onceward.Happened("receipt")))
 	lost.Wait(t)
 	a.WantReplay(order, "receipt")
 }
@@ -195,7 +196,7 @@ func (suite) ResentResolveLeavesALaterRun(t *testing.T, d *rig.Deployment) {
 	b.Fail(order)
 
 	a.Relay.Cut()
-	fixture.Must(t, resolve.Err())
+	must.OK(t, resolve.Err())
 	b.WantError(order, onceward.ErrUnknownOutcome)
 }
 
@@ -203,7 +204,7 @@ func (suite) AbandonedResolveThatLandsLateLeavesALaterRun(t *testing.T, d *rig.D
 	a := longUnknown(t, d)
 	late := a.Relay.HoldRequest(fixture.Script(t, d, lua.RecordResolve))
 	fixture.HangUp(t, late, func(ctx context.Context) (bool, error) { return true, a.Resolve(ctx, order, onceward.DidNotHappen()) })
-	fixture.Must(t, a.Resolve(t.Context(), order, onceward.DidNotHappen()))
+	must.OK(t, a.Resolve(t.Context(), order, onceward.DidNotHappen()))
 	a.Fail(order) // this run may have charged
 
 	late.Release(t)
@@ -212,7 +213,7 @@ func (suite) AbandonedResolveThatLandsLateLeavesALaterRun(t *testing.T, d *rig.D
 
 func (suite) DoubtIsWrittenBackWhenRedisHasLostTheRecord(t *testing.T, d *rig.Deployment) {
 	a := fixture.New(t, d)
-	flush := func() { fixture.Must(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, order)).Err()) }
+	flush := func() { must.OK(t, d.Admin(t).Del(t.Context(), fixture.Name(d, keys.Run, order)).Err()) }
 	run := a.Begin(t.Context(), order, onceward.WithInput(1))
 	flush()
 	fixture.Is(t, run.End("", io.EOF).Err(), io.EOF)
@@ -228,10 +229,10 @@ func (suite) DoubtIsWrittenBackWhenRedisHasLostTheRecord(t *testing.T, d *rig.De
 func TestSlowRunCannotStoreItsResultLongAfterDidNotHappen(t *testing.T) {
 	env := oncetest.New(t)
 	store, err := token.New(env.Client, token.Config{TTL: time.Hour})
-	fixture.Must(t, err)
+	must.OK(t, err)
 	owner := token.Owner{Subject: "ann"}
 	issued, err := store.Issue(t.Context(), owner)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	tokenKey, _ := owner.Key(issued)
 	slow := []*fixture.Run{
 		fixture.Begin(t, func(fn func(context.Context) (string, error)) (string, error) {
@@ -243,13 +244,13 @@ func TestSlowRunCannotStoreItsResultLongAfterDidNotHappen(t *testing.T) {
 	}
 
 	env.Advance(time.Minute)
-	fixture.Must(t, errors.Join(env.Client.Resolve(t.Context(), order, onceward.DidNotHappen()), store.Resolve(t.Context(), tokenKey, onceward.DidNotHappen())))
+	must.OK(t, errors.Join(env.Client.Resolve(t.Context(), order, onceward.DidNotHappen()), store.Resolve(t.Context(), tokenKey, onceward.DidNotHappen())))
 	env.Advance(24 * time.Hour)
 	for _, run := range slow {
 		run.Succeed("late")
 	}
 	got, err := onceward.Do(t.Context(), env.Client, order, fixture.Return("new", nil))
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "the answer", got, "new")
 	fixture.Is(t, store.Consume(t.Context(), owner, issued), token.ErrInvalid)
 }

@@ -13,8 +13,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -104,10 +105,10 @@ func TestOnlyClientsThatWaitAreWoken(t *testing.T) {
 
 	all := admin.PSubscribe(t.Context(), "*")
 	defer all.Close()
-	fixture.Must(t, fixture.Err(all.Receive(t.Context())))
+	must.OK(t, fixture.Err(all.Receive(t.Context())))
 	run.Succeed("receipt")
 	message, err := all.ReceiveMessage(t.Context())
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "Clients that heard it", admin.PubSubNumSub(t.Context(), message.Channel).Val()[message.Channel], 1)
 	otherRun.Succeed("receipt")
 	fixture.Equal(t, "the replays", call.Value(), otherCall.Value())
@@ -120,7 +121,7 @@ func (suite) ShutdownAndCloseEndTheWaitForAnothersRun(t *testing.T, d *rig.Deplo
 	} {
 		b := fixture.New(t, d)
 		calls := duplicates(t.Context(), t, b, 3, fixture.Never[string](t), onceward.WithWait(time.Hour))
-		fixture.Must(t, fixture.Go(t, func() (bool, error) { return true, stop(b.Client) }).Err())
+		must.OK(t, fixture.Go(t, func() (bool, error) { return true, stop(b.Client) }).Err())
 		for _, call := range calls {
 			fixture.Is(t, call.Err(), onceward.ErrClosed)
 		}
@@ -164,5 +165,5 @@ func (c *sendCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 }
 
 func TestZeroClientCanBeClosed(t *testing.T) {
-	fixture.Must(t, errors.Join(new(onceward.Client).Close(), new(onceward.Client).Shutdown(t.Context()), (*onceward.Client)(nil).Close()))
+	must.OK(t, errors.Join(new(onceward.Client).Close(), new(onceward.Client).Shutdown(t.Context()), (*onceward.Client)(nil).Close()))
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func briefly(rows string) *session {

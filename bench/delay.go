@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 // A delayedConn holds each write back for a fixed time, as a network does: the

@@ -15,7 +15,7 @@ import (
 	fiberredis "github.com/gofiber/storage/redis/v3"
 	"github.com/valyala/fasthttp"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 // A table prints Markdown a line at a time, and nothing at all if it gets no lines.

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/onceward/onceward/internal/rig"
+import "github.com/onceward/onceward/internal/testkit/rig"
 
 func (s *session) recordSize() {
 	const records = 100_000

@@ -10,9 +10,13 @@ import (
 	"regexp"
 	"time"
 
+	_ "github.com/go-sql-driver/mysql" // the drivers that sqlrig opens
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite"
+
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
-	"github.com/onceward/onceward/internal/sqlrig"
+	"github.com/onceward/onceward/internal/testkit/rig"
+	"github.com/onceward/onceward/internal/testkit/sqlrig"
 	"github.com/onceward/onceward/oncesql"
 )
 

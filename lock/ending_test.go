@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -38,11 +39,11 @@ func TestShutdownAndCloseSendWaitersAwayQuietly(t *testing.T) {
 						t.Fatal("a waiter stayed")
 					}
 				}
-				fixture.Must(t, stopped.Err())
+				must.OK(t, stopped.Err())
 				fixture.Equal(t, "waiters", status(t, leader, "a").Waiting, 0)
 				unlock(t, held)
 				again, err := leader.TryLock(t.Context(), "a")
-				fixture.Must(t, err)
+				must.OK(t, err)
 				unlock(t, again)
 				fixture.Equal(t, "the log", standby.Log(), "")
 			})
@@ -63,14 +64,14 @@ func TestWaitWithinAHeldLockOutlastsShutdown(t *testing.T) {
 		unlock(t, rival)
 		finish(t, inner)
 		unlock(t, outer)
-		fixture.Must(t, stopped.Err())
+		must.OK(t, stopped.Err())
 	})
 }
 
 func TestCloseEndsTheContextOfAHeldLock(t *testing.T) {
 	in := fixture.New(t, rig.Shared(t, rig.Miniredis))
 	held := mustLock(t, lockerOn(t, in.Client, lock.Config{}), "a")
-	fixture.Must(t, in.Close())
+	must.OK(t, in.Close())
 	fixture.Is(t, context.Cause(held.Context()), lock.ErrLost)
 }
 

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lua"
 )
@@ -82,9 +82,9 @@ func TestGiveBackOutlastsAShortLease(t *testing.T) {
 	}
 
 	time.Sleep(3 * lease)
-	giveBack := relay.HoldReply(rig.Containing(d.Prefix + "queue:"))
+	undo := relay.HoldReply(rig.Containing(d.Prefix + "queue:"))
 	relay.Restore()
-	giveBack.Release(t)
+	undo.Release(t)
 }
 
 func TestOutageIsNotTakenForAHolder(t *testing.T) {
@@ -125,6 +125,7 @@ func TestCallThatNeverReachedTheQueueLeavesNothingToUndo(t *testing.T) {
 }
 
 func TestOneFailedRenewalKeepsTheLock(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()
@@ -173,6 +174,7 @@ func TestDeletedLockIsLost(t *testing.T) {
 }
 
 func TestRenewalThatLandsAfterUnlockRevivesNothing(t *testing.T) {
+	rig.Slow(t)
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		other := newLocker(t, d, longLease)
 		status(t, other, "a")
@@ -197,6 +199,7 @@ func TestRenewalThatLandsAfterUnlockRevivesNothing(t *testing.T) {
 }
 
 func TestShortLeaseWorksFromAfar(t *testing.T) {
+	rig.Slow(t)
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)
 		l := lockerOn(t, newClient(t, relay.Client(t), d.Prefix), lock.Config{Lease: 100 * time.Millisecond})
@@ -215,6 +218,7 @@ func TestShortLeaseWorksFromAfar(t *testing.T) {
 }
 
 func TestPrimaryDiesJustAfterAGrant(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	d := rig.Start(t, rig.Replicated)
 	primary, replica := d.Servers[0], d.Servers[1]

@@ -23,7 +23,7 @@ type Held struct {
 	keeper *lease.Keeper
 
 	mu  sync.Mutex // won grows while its first names are being renewed
-	won []*try     // one for each name
+	won []*attempt // one for each name
 
 	once sync.Once
 	err  error // of Unlock
@@ -48,11 +48,11 @@ func (h *Held) ID() string { return h.won[0].value }
 // on in the background. A second Unlock returns what the first did.
 func (h *Held) Unlock(ctx context.Context) error {
 	h.once.Do(func() {
-		home := h.locker.home()
-		defer home.Release()
+		e := h.locker.engine()
+		defer e.Release()
 		lost := h.keeper.Stop()
 
-		ctx, current, _ := home.Begin(ctx, observe.Unlock) // an unlock is always admitted
+		ctx, current, _ := e.Begin(ctx, observe.Unlock) // an unlock is always admitted
 		defer current.End()
 		if ctx.Err() != nil {
 			var cancel context.CancelFunc
@@ -98,7 +98,7 @@ func (h *Held) takeEach(ctx context.Context, names []string, wait bool) error {
 		h.mu.Unlock()
 
 		if i == 0 && len(names) > 1 {
-			interim := h.locker.home().Leases.Keep(ctx, (*renewer)(h), lease.Terms{Lease: h.locker.config.Lease, SafeUntil: won.safeUntil(), LostErr: ErrLost})
+			interim := h.locker.engine().Leases.Keep(ctx, (*renewer)(h), lease.Terms{Lease: h.locker.config.Lease, SafeUntil: won.safeUntil(), LostErr: ErrLost})
 			defer interim.Stop() //nolint:errcheck // gather's extension tests whether all are still held.
 		}
 	}
@@ -108,8 +108,8 @@ func (h *Held) takeEach(ctx context.Context, names []string, wait bool) error {
 // keep starts the hold.
 func (h *Held) keep(ctx context.Context) {
 	config := h.locker.config
-	h.locker.home().Retain()
-	h.keeper = h.locker.home().Leases.Keep(ctx, (*renewer)(h), lease.Terms{
+	h.locker.engine().Retain()
+	h.keeper = h.locker.engine().Leases.Keep(ctx, (*renewer)(h), lease.Terms{
 		Lease:      config.Lease,
 		SafeUntil:  h.safeUntil(),
 		LostErr:    ErrLost,
@@ -118,7 +118,7 @@ func (h *Held) keep(ctx context.Context) {
 	})
 }
 
-func (h *Held) tries() []*try {
+func (h *Held) attempts() []*attempt {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.won
@@ -126,32 +126,32 @@ func (h *Held) tries() []*try {
 
 // covers reports whether h holds the Redis key that name is for l.
 func (h *Held) covers(l *Locker, name string) bool {
-	key := l.keys(l.home(), name).Lock
-	return h.locker.home() == l.home() && slices.ContainsFunc(h.tries(), func(t *try) bool { return t.sites[0].keys.Lock == key })
+	key := l.keys(l.engine(), name).Lock
+	return h.locker.engine() == l.engine() && slices.ContainsFunc(h.attempts(), func(t *attempt) bool { return t.pools[0].keys.Lock == key })
 }
 
 func (h *Held) safeUntil() time.Time {
-	return slices.MinFunc(h.tries(), func(a, b *try) int { return a.safeUntil().Compare(b.safeUntil()) }).safeUntil()
+	return slices.MinFunc(h.attempts(), func(a, b *attempt) int { return a.safeUntil().Compare(b.safeUntil()) }).safeUntil()
 }
 
 // extend renews every name, and raises its counter to fence unless that is zero.
 func (h *Held) extend(ctx context.Context, fence int64) error {
-	return h.each(func(t *try) error { return t.extend(ctx, fence) })
+	return h.each(func(t *attempt) error { return t.extend(ctx, fence) })
 }
 
 func (h *Held) release(ctx context.Context) error {
-	return h.each(func(t *try) error { return t.release(ctx) })
+	return h.each(func(t *attempt) error { return t.release(ctx) })
 }
 
 // each calls act for every name at once, so that they share a round trip.
-func (h *Held) each(act func(*try) error) error {
-	tries := h.tries()
-	if len(tries) == 1 {
-		return act(tries[0])
+func (h *Held) each(act func(*attempt) error) error {
+	attempts := h.attempts()
+	if len(attempts) == 1 {
+		return act(attempts[0])
 	}
-	errs := make([]error, len(tries))
+	errs := make([]error, len(attempts))
 	var wg sync.WaitGroup
-	for i, t := range tries {
+	for i, t := range attempts {
 		wg.Go(func() { errs[i] = act(t) })
 	}
 	wg.Wait()
@@ -167,14 +167,14 @@ func (r *renewer) Renew(ctx context.Context) (time.Time, error) {
 }
 
 func (r *renewer) Lost() {
-	home := r.locker.home()
-	home.Logger.Warn("onceward: a lock was lost before it was released")
-	home.Notify(observe.LockLeaseLost)
+	e := r.locker.engine()
+	e.Logger.Warn("onceward: a lock was lost before it was released")
+	e.Notify(observe.LockLeaseLost)
 }
 
 // Overdue frees a lock that its holder has not unlocked in time.
 func (r *renewer) Overdue() {
-	for _, t := range (*Held)(r).tries() {
-		t.giveBack()
+	for _, t := range (*Held)(r).attempts() {
+		t.undo()
 	}
 }

@@ -73,7 +73,7 @@ func (l *Locker) with(ctx context.Context, how observe.Operation, fn func(contex
 }
 
 func (l *Locker) acquire(parent context.Context, how observe.Operation, names ...string) (*Held, error) {
-	ctx, current, err := l.home().Begin(parent, how)
+	ctx, current, err := l.engine().Begin(parent, how)
 	if err != nil {
 		return nil, err
 	}

@@ -16,10 +16,11 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/lua"
 )
 
 var (
@@ -58,10 +59,10 @@ type Config struct {
 
 // A Locker hands out locks by name. They are not reentrant.
 type Locker struct {
-	config  Config
-	lease   string           // in ms, for the scripts
-	servers []*engine.Engine // the first also observes, logs and shuts down
-	lines   lines
+	config      Config
+	lease       string           // in ms, for the scripts
+	servers     []*engine.Engine // the first also observes, logs and shuts down
+	localQueues localQueues
 }
 
 // New returns a Locker on c. It does no I/O.
@@ -80,7 +81,7 @@ func NewQuorum(clients []*onceward.Client, config Config) (*Locker, error) {
 	}
 	l := &Locker{}
 	for _, c := range clients {
-		e := (*engine.Handle)(c).Engine()
+		e := engine.Of(c)
 		if e == nil {
 			return nil, engine.ErrNoClient
 		}
@@ -91,19 +92,19 @@ func NewQuorum(clients []*onceward.Client, config Config) (*Locker, error) {
 	}
 
 	if err := cmp.Or(
-		call.Default("lock.Config.Lease", &config.Lease, l.home().Lease),
-		call.CheckDuration("lock.Config.LongestHold", cmp.Or(config.LongestHold, time.Hour)),
-		call.CheckLength("lock.Config.Label", config.Label),
+		check.Default("lock.Config.Lease", &config.Lease, clients[0].Config().Lease),
+		check.Duration("lock.Config.LongestHold", cmp.Or(config.LongestHold, time.Hour)),
+		check.Length("lock.Config.Label", config.Label),
 	); err != nil {
 		return nil, err
 	}
-	l.config, l.lease = config, call.Millis(config.Lease)
+	l.config, l.lease = config, lua.Millis(config.Lease)
 	return l, nil
 }
 
-func (l *Locker) home() *engine.Engine { return l.servers[0] }
-func (l *Locker) isQuorum() bool       { return len(l.servers) > 1 }
-func (l *Locker) majority() int        { return len(l.servers)/2 + 1 }
+func (l *Locker) engine() *engine.Engine { return l.servers[0] }
+func (l *Locker) isQuorum() bool         { return len(l.servers) > 1 }
+func (l *Locker) majority() int          { return len(l.servers)/2 + 1 }
 
 func (l *Locker) keys(server *engine.Engine, name string) keys.LockKeys {
 	return server.Keys.ForLock(name, l.config.BareNames)
@@ -115,5 +116,5 @@ func (l *Locker) checkName(name string) error {
 			return errs.Invalid("a bare lock name may not start with the Client's Prefix, where Onceward's own keys are")
 		}
 	}
-	return call.CheckName("the lock's name", name)
+	return check.Name("the lock's name", name)
 }

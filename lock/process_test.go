@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -35,6 +35,7 @@ var holder = rig.NewRole("holder", func(d *rig.Deployment, _ []string) error {
 })
 
 func TestKilledHolderFreesTheLockWithinItsLease(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()
@@ -54,6 +55,7 @@ func TestKilledHolderFreesTheLockWithinItsLease(t *testing.T) {
 }
 
 func TestPausedHolderWakesToACancelledContext(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -201,6 +201,7 @@ func TestCloseEndsEveryWait(t *testing.T) {
 
 // It runs alone, since its hundreds of failing waiters would starve the tests that have short leases.
 func TestDeadWaitersAgeOutTogether(t *testing.T) {
+	rig.Slow(t)
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()
 		each := 10
@@ -228,6 +229,7 @@ func TestDeadWaitersAgeOutTogether(t *testing.T) {
 }
 
 func TestCommandsPerGrantDoNotGrowWithTheLine(t *testing.T) {
+	rig.Slow(t)
 	d := rig.Start(t, rig.Single)
 	lockers := []*lock.Locker{newLocker(t, d, longLease), newLocker(t, d, longLease), newLocker(t, d, longLease), newLocker(t, d, longLease)}
 	commands := func() float64 {
@@ -256,6 +258,7 @@ func TestCommandsPerGrantDoNotGrowWithTheLine(t *testing.T) {
 }
 
 func TestManyNamesLeaveNothingBehind(t *testing.T) {
+	rig.Slow(t)
 	const names, together = 100_000, 500
 	d := rig.Start(t, rig.Single)
 	holder, waiter := newLocker(t, d, longLease), newLocker(t, d, longLease)
@@ -307,6 +310,7 @@ func waitOnce(ctx context.Context, holder, waiter *lock.Locker, name string) err
 }
 
 func TestOrderOutlastsAStallOfRedis(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	d := rig.Start(t, rig.Single)
 	patient := func(o *redis.UniversalOptions) { o.ReadTimeout = rig.Patience }

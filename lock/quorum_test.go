@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -38,6 +38,7 @@ func newQuorum(t *testing.T, servers []*rig.Deployment, config lock.Config, twea
 }
 
 func TestQuorumDoesNotWaitForAMinority(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	five := startFive(t)
 	// With no timeout, any wait for the hanging server would never end.
@@ -93,6 +94,7 @@ func TestQuorumFenceOutlivesTheServerThatChoseIt(t *testing.T) {
 }
 
 func TestQuorumHasOneHolderWhileAChangingTwoAreDown(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	const lease = time.Second
 	five := startFive(t)
@@ -133,8 +135,12 @@ func TestQuorumHasOneHolderWhileAChangingTwoAreDown(t *testing.T) {
 }
 
 func TestQuorumLockOutlivesARollingRestart(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	three := []*rig.Deployment{rig.Start(t, rig.Single), rig.Start(t, rig.Single), rig.Start(t, rig.Single)}
+	slowest := rig.NewProxy(t, three[0].Addrs[0]) // so that renewals end before it has answered
+	slowest.Delay(10 * time.Millisecond)
+	three[0].Addrs = []string{slowest.Addr}
 	l := newQuorum(t, three, lock.Config{Lease: 3 * time.Second})
 	held := mustLock(t, l, "a")
 	for _, d := range three {

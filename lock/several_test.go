@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -58,6 +58,7 @@ func TestSeveralNamesAreAllOrNothing(t *testing.T) {
 }
 
 func TestFirstNameIsRenewedWhileWaitingForTheNext(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		t.Parallel()

@@ -29,7 +29,7 @@ type Status struct {
 // Status reads a lock, and changes nothing. On a quorum the holder is whoever has
 // a majority of the servers that answer in time.
 func (l *Locker) Status(ctx context.Context, name string) (Status, error) {
-	ctx, current, err := l.home().Begin(ctx, observe.LockStatus)
+	ctx, current, err := l.engine().Begin(ctx, observe.LockStatus)
 	if err != nil {
 		return Status{}, err
 	}

@@ -1,8 +1,8 @@
--- A guard is "ow1g", the attempt that holds it (12 bytes), and marks.
+-- A guard is "ow1g", the attempt that holds it (12 bytes), and tombstones.
 
 local TAG, NOBODY = 'ow1g', '------------'
 
--- read returns a guard's holder and marks.
+-- read returns a guard's holder and tombstones.
 local function read(key)
   local value = call('GET', key)
   if not value then return NOBODY, '' end
@@ -11,11 +11,11 @@ local function read(key)
 end
 
 -- write stores a guard. A held one keeps its expiry.
-local function write(key, holder, marks)
+local function write(key, holder, tombstones)
   if holder == NOBODY then
-    call('SET', key, TAG .. holder .. marks, 'PX', MARK_TTL)
+    call('SET', key, TAG .. holder .. tombstones, 'PX', TOMBSTONE_TTL)
   else
-    call('SET', key, TAG .. holder .. marks, 'KEEPTTL')
+    call('SET', key, TAG .. holder .. tombstones, 'KEEPTTL')
   end
   return '+'
 end

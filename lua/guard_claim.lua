@@ -5,12 +5,12 @@ local function op(key, value, ttl)
   if call('SET', key, value, 'NX', 'PX', ttl) then return '+' end
 
   local attempt = sub(value, 5)
-  local holder, marks = read(key)
+  local holder, tombstones = read(key)
   -- A resend writes again, because WAIT covers only its own connection's writes.
-  if holder == attempt then return write(key, holder, marks) end
-  if marked(marks, attempt) then return 'x' end
+  if holder == attempt then return write(key, holder, tombstones) end
+  if has(tombstones, attempt) then return 'x' end
   if holder ~= NOBODY then return '-' end
 
-  call('SET', key, value .. marks, 'PX', ttl)
+  call('SET', key, value .. tombstones, 'PX', ttl)
   return '+'
 end

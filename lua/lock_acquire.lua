@@ -3,7 +3,7 @@
 -- waiter is empty for a caller that will not wait, and "?" for one that will
 -- come back as a waiter.
 -- Replies "+" and the fence; or "-", the place, the ms after which it is worth
--- looking again, and the waiter for whom the lock is being kept, if any.
+-- asking again, and the waiter for whom the lock is being kept, if any.
 
 local LONGEST_ALIVE = 2600 -- ms
 local QUEUE_TTL = '60000' -- ms; the longest stall of Redis that the order outlasts
@@ -32,9 +32,9 @@ local function op(key, queue, counter, value, lease, waiter, place)
     call('PEXPIRE', key, lease) -- A resend.
     return grant(counter)
   end
-  if queued and call('ZSCORE', queue, value) then return '- 0 ' end -- nobody is listening
+  if queued and call('ZSCORE', queue, value) then return '- 0 ' end -- a late copy, whose caller has gone
 
-  -- The whole line waits for this case, so it does nothing more than it must.
+  -- Everybody in the queue waits for this case, so it does nothing more than it must.
   if not holder and front(queue) == waiter then return serve(key, queue, counter, value, lease, waiter) end
 
   if #waiter > 1 then

@@ -1,16 +1,16 @@
--- Releases a lock and wakes the next waiter. If the try that took it may still
--- be on the wire, mark is the ms for which it must not land, and else empty.
+-- Releases a lock and wakes the next waiter. If the attempt that took it may still
+-- be on the wire, tombstone is the ms for which it must not land, and else empty.
 -- A waiter, if one is given, leaves the queue in the same step.
 -- Replies "+", or "-" if the lock was not the caller's.
-local function op(key, queue, value, mark, waiter)
+local function op(key, queue, value, tombstone, waiter)
   local holder = call('GET', key)
   if holder == value then call('DEL', key) end
   if waiter ~= '' then call('ZREM', queue, waiter) end
 
-  if mark ~= '' then
+  if tombstone ~= '' then
     call('ZREMRANGEBYSCORE', queue, digits(-now()), LOWEST_INBOX)
-    call('ZADD', queue, digits(-now() - mark * 1000), value)
-    keep_for(queue, mark)
+    call('ZADD', queue, digits(-now() - tombstone * 1000), value)
+    keep_for(queue, tombstone)
   end
   if (holder == value or not holder) and call('EXISTS', queue) == 1 then wake_next(queue) end
   return holder == value and '+' or '-'

@@ -12,7 +12,9 @@ import (
 	"embed"
 	"encoding/hex"
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 )
 
 //go:embed *.lua
@@ -85,4 +87,9 @@ func read(name string) string {
 		panic(err)
 	}
 	return string(text)
+}
+
+// Millis is d as a script's argument, rounded up so that nothing expires early.
+func Millis(d time.Duration) string {
+	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
 }

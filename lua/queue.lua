@@ -3,11 +3,11 @@
 --
 --   +microseconds   a waiter, and when it arrived; its ID starts with its inbox
 --   -milliseconds   an inbox, and until when its Client counts as alive
---   -microseconds   a mark: the value of a try that is over, and until when
+--   -microseconds   a tombstone: the value of an attempt that is over, and until when
 --   -microseconds   ROLL_CALL, and when the latest one ends
 --
--- Being alive is a Client's and not each waiter's, so a long line costs no more
--- upkeep than a short one.
+-- A Client shows that it is alive for all its waiters, so a long queue costs no
+-- more to keep than a short one.
 
 local LOWEST_INBOX = '-100000000000000'
 

@@ -2,15 +2,15 @@ package lua
 
 // The record's state machine, behind Do and tokens.
 var (
-	RecordIssue   = load("record_issue", Grant, Shape{Keys: 2, Settings: 2}, "marks", "record")
-	RecordUnissue = load("record_unissue", Upkeep, Shape{Keys: 2}, "marks", "record")
-	RecordClaim   = load("record_claim", Grant, Shape{Keys: 1, Args: 1, Settings: 4}, "marks", "record")
-	RecordRenew   = load("record_renew", Upkeep, Shape{Keys: 1, Args: 1, Settings: 2}, "marks", "record")
-	RecordFinish  = load("record_finish", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "marks", "record", "finish")
-	RecordDoubt   = load("record_doubt", Upkeep, Shape{Keys: 1, Args: 2, Settings: 1}, "marks", "record")
-	RecordRelease = load("record_release", Upkeep, Shape{Keys: 1, Args: 2, Settings: 2}, "marks", "record")
-	RecordResolve = load("record_resolve", Upkeep, Shape{Keys: 1, Args: 3, Settings: 1}, "marks", "record")
-	RecordStatus  = load("record_status", Prompt, Shape{Keys: 1, Settings: 1}, "marks", "record")
+	RecordIssue   = load("record_issue", Grant, Shape{Keys: 2, Settings: 2}, "tombstones", "record")
+	RecordUnissue = load("record_unissue", Upkeep, Shape{Keys: 2}, "tombstones", "record")
+	RecordClaim   = load("record_claim", Grant, Shape{Keys: 1, Args: 1, Settings: 4}, "tombstones", "record")
+	RecordRenew   = load("record_renew", Upkeep, Shape{Keys: 1, Args: 1, Settings: 2}, "tombstones", "record")
+	RecordFinish  = load("record_finish", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "tombstones", "record", "finish")
+	RecordDoubt   = load("record_doubt", Upkeep, Shape{Keys: 1, Args: 2, Settings: 1}, "tombstones", "record")
+	RecordRelease = load("record_release", Upkeep, Shape{Keys: 1, Args: 2, Settings: 2}, "tombstones", "record")
+	RecordResolve = load("record_resolve", Upkeep, Shape{Keys: 1, Args: 3, Settings: 1}, "tombstones", "record")
+	RecordStatus  = load("record_status", Prompt, Shape{Keys: 1, Settings: 1}, "tombstones", "record")
 
-	RecordFinishParcel = load("record_finish_parcel", Upkeep, Shape{Keys: 2, Args: 1, Settings: 1}, "marks", "record", "finish")
+	RecordFinishStaged = load("record_finish_staged", Upkeep, Shape{Keys: 2, Args: 1, Settings: 1}, "tombstones", "record", "finish")
 )

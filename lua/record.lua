@@ -1,10 +1,10 @@
 -- A record is "ow1" (the format's version), a state, and that state's fields.
 -- Times are 13 digits of Unix milliseconds on Redis's clock.
 --
---   f free, i issued    expiry marks
+--   f free, i issued    expiry tombstones
 --   d done              attempt input outcome
 --   r running, w running and awaited, u unknown, c consumed
---                       attempt input began ends expiry prior marks
+--                       attempt input began ends expiry prior tombstones
 --
 --   attempt  12 bytes: who claimed it
 --   input    16 bytes: the hash of the caller's input
@@ -13,7 +13,7 @@
 --   expiry   when the token would have expired unused; zeros if it is no token
 --   prior    attempt and ends of the unknown run that was taken over, or zeros
 --
--- The marks may be followed by EXTRA and two more fields:
+-- The tombstones may be followed by EXTRA and two more fields:
 --
 --   reopened  "1" if an unknown run was found not to have happened, else "0"
 --   waiters   the inboxes, of 12 bytes, of the Clients to wake when the run ends
@@ -42,7 +42,7 @@ end
 
 local function parse_tail(r, tail)
   local at, last = string.find(tail, EXTRA, 1, true)
-  r.marks, r.waiters = at and sub(tail, 1, at - 1) or tail, at and sub(tail, last + 2) or ''
+  r.tombstones, r.waiters = at and sub(tail, 1, at - 1) or tail, at and sub(tail, last + 2) or ''
   r.reopened = at and sub(tail, last + 1, last + 1) == '1'
   return r
 end
@@ -73,9 +73,9 @@ end
 local function write(key, r, ttl)
   local value = 'ow1' .. r.state
   if r.attempt then
-    value = value .. r.attempt .. r.input .. r.began .. r.ends .. r.expiry .. r.prior .. r.marks
+    value = value .. r.attempt .. r.input .. r.began .. r.ends .. r.expiry .. r.prior .. r.tombstones
   else
-    value = value .. r.expiry .. r.marks
+    value = value .. r.expiry .. r.tombstones
   end
   if r.reopened or r.waiters ~= '' then value = value .. EXTRA .. (r.reopened and '1' or '0') .. r.waiters end
   if ttl then call('SET', key, value, 'PX', ttl) else call('SET', key, value, 'KEEPTTL') end
@@ -90,7 +90,7 @@ end
 
 -- lost reports whether Redis has forgotten that attempt claimed the record.
 local function lost(r, attempt)
-  return not r.attempt and not marked(r.marks, attempt)
+  return not r.attempt and not has(r.tombstones, attempt)
 end
 
 -- restore_doubt writes back, as unknown, a record that Redis has lost.
@@ -114,7 +114,7 @@ end
 -- store a result.
 local function reopen(key, r)
   local left = tonumber(r.expiry) - math.floor(now() / 1000)
-  local ttl = left > 0 and digits(left) or MARK_TTL
+  local ttl = left > 0 and digits(left) or TOMBSTONE_TTL
   if r.reopened then ttl = digits(math.max(tonumber(ttl), call('PTTL', key))) end
   r.state, r.attempt = left > 0 and 'i' or 'f', nil
   return write(key, r, ttl)

@@ -27,7 +27,8 @@ local function read(key, flags)
   return call('GET', key)
 end
 
--- New keys come in runs, as replays do. After one, the next is not read first.
+-- A batch is mostly new keys or mostly replays. So after a new key, the next is
+-- claimed without being read first.
 local expect_absent = false
 
 local function op(key, head, lease, ttl, flags, inbox)
@@ -47,7 +48,7 @@ local function op(key, head, lease, ttl, flags, inbox)
 
   local r = parse(value)
   local state, attempt, input = sub(head, 4, 4), sub(head, 5, 16), sub(head, 17)
-  if marked(r.marks, attempt) then return 'x' end
+  if has(r.tombstones, attempt) then return 'x' end
 
   local settle = string.match(flags, '%d+')
   if r.state == 'f' and token then
@@ -58,19 +59,19 @@ local function op(key, head, lease, ttl, flags, inbox)
     -- A resend. It writes again, because WAIT covers only its own connection.
     if r.state == 'u' then return 'x' end
   elseif settle and in_doubt(r) and r.input == input and (r.ends + settle) * 1000 <= now() then
-    -- Only a first run may get its record back. One that took over would have
-    -- lost its own prior, and its release would free a key that is in doubt.
-    local heir = r.prior == NO_PRIOR and r.attempt or DISOWNED .. sub(r.attempt, 5)
-    r.state, r.prior, r.marks = state, heir .. r.ends, mark(r.marks, r.attempt)
+    -- If this takeover is released, only a first run may own the record again. A
+    -- later one has lost its prior, so its own release would free a key in doubt.
+    local earlier = r.prior == NO_PRIOR and r.attempt or DISOWNED .. sub(r.attempt, 5)
+    r.state, r.prior, r.tombstones = state, earlier .. r.ends, add(r.tombstones, r.attempt)
   else
-    if running(r) and inbox ~= '' and not marked(r.waiters, inbox) then
-      r.state, r.waiters = 'w', mark(r.waiters, inbox)
+    if running(r) and inbox ~= '' and not has(r.waiters, inbox) then
+      r.state, r.waiters = 'w', add(r.waiters, inbox)
       write(key, r)
     end
     return describe(r)
   end
 
-  if r.waiters ~= '' then r.state = 'w' end
+  if r.state == 'r' and r.waiters ~= '' then r.state = 'w' end
   r.attempt, r.input, r.ends = attempt, input, after(lease)
   write(key, r, ttl)
   return r.prior == NO_PRIOR and '+' or '+' .. r.began .. sub(r.prior, 1, 12)

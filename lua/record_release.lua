@@ -6,10 +6,10 @@ local function op(key, attempt, input, earlier, ttl)
   if r.state == 'd' then return '-' end
 
   local forgotten = lost(r, attempt)
-  r.marks = mark(r.marks, attempt)
+  r.tombstones = add(r.tombstones, attempt)
   if forgotten and earlier == 'doubt' then return restore_doubt(key, r, DISOWNED .. sub(attempt, 5), input, ttl) end
   if r.attempt ~= attempt then
-    return write(key, r, r.state == 'f' and not r.reopened and MARK_TTL or nil)
+    return write(key, r, r.state == 'f' and not r.reopened and TOMBSTONE_TTL or nil)
   end
 
   wake_waiters(key, r)

@@ -6,7 +6,7 @@ local function op(key, attempt, outcome, examined, ttl)
   local value = call('GET', key)
   local r = parse(value)
 
-  if r.attempt == attempt or (r.marks and marked(r.marks, attempt)) then
+  if r.attempt == attempt or (r.tombstones and has(r.tombstones, attempt)) then
     call('SET', key, value, 'KEEPTTL') -- A resend writes again, for WAIT.
     return '+'
   end
@@ -18,7 +18,7 @@ local function op(key, attempt, outcome, examined, ttl)
 
   wake_waiters(key, r)
   if outcome == '' then
-    r.reopened, r.marks = true, mark(mark(r.marks, r.attempt), attempt)
+    r.reopened, r.tombstones = true, add(add(r.tombstones, r.attempt), attempt)
     return reopen(key, r)
   end
   -- The run may have asked for a longer retention than its resolver knows of.

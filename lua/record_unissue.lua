@@ -2,5 +2,5 @@
 local function op(count_key, key)
   local count = tonumber(call('GET', count_key) or 0)
   if parse(call('GET', key)).state == 'i' and count > 0 then call('SET', count_key, digits(count - 1), 'KEEPTTL') end
-  return write(key, parse(nil), MARK_TTL)
+  return write(key, parse(nil), TOMBSTONE_TTL)
 end

@@ -2,7 +2,7 @@ package lua
 
 // The sliding window.
 var (
-	WindowAllow    = load("window_allow", Grant, Shape{Keys: 1, Args: 1, Settings: 3}, "window")
-	WindowGiveBack = load("window_give_back", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
-	WindowReset    = load("window_reset", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
+	WindowAllow = load("window_allow", Grant, Shape{Keys: 1, Args: 1, Settings: 3}, "window")
+	WindowUndo  = load("window_undo", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
+	WindowReset = load("window_reset", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
 )

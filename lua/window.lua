@@ -1,7 +1,7 @@
 -- A window is a sorted set of attempts, scored in microseconds:
 --
 --   +time   an attempt that was allowed then
---   -time   a mark: an attempt that was over then, and must not land later;
+--   -time   a tombstone: an attempt that was over then, and must not land later;
 --           with "+" after it if it was allowed, and so is also counted
 --   -time   "refused": the latest refusal, under Debounce
 --
@@ -9,7 +9,7 @@
 -- So each notes its Per in a member of its own, below all others, whose score
 -- says until which millisecond it needs what it has allowed.
 
-local REFUSED, MARK_US, PER_SCORE = 'refused', 120000000, -4000000000000000
+local REFUSED, TOMBSTONE_US, PER_SCORE = 'refused', 120000000, -4000000000000000
 
 -- span returns now, the last moment outside a window of per microseconds, the
 -- ms that its key must live, and the score for its Per. The key's clock may have
@@ -33,9 +33,9 @@ local function longest(key, per)
   return per
 end
 
--- mark marks an attempt, and drops the marks that have served their time.
-local function mark(key, attempt, per)
-  local keep = math.max(longest(key, per), MARK_US)
+-- add_tombstone also drops those that have served their time.
+local function add_tombstone(key, attempt, per)
+  local keep = math.max(longest(key, per), TOMBSTONE_US)
   call('ZREMRANGEBYSCORE', key, digits(keep - now()), '0')
   call('ZADD', key, digits(-now()), attempt)
   call('PEXPIRE', key, digits(keep / 1000 + 100))

@@ -6,10 +6,10 @@ local function op(key, attempt, limit, per, debounce)
   local time, outside, ttl, per_score = span(per)
   local count, shut, known = 0, false, false
   local lives = call('PTTL', key)
-  -- Marks and longer windows make a key live longer, and must go on doing so.
+  -- Tombstones and longer windows make a key live longer, and must go on doing so.
   if lives > tonumber(ttl) then ttl = digits(lives) end
   if lives ~= -2 then
-    if call('ZSCORE', key, attempt .. '+') then return '-0' end -- nobody is listening
+    if call('ZSCORE', key, attempt .. '+') then return '-0' end -- a late copy, whose caller has gone
     call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per)))
     count = call('ZCOUNT', key, '(' .. outside, '+inf')
     local refused = debounce == '1' and call('ZSCORE', key, REFUSED)
@@ -24,7 +24,7 @@ local function op(key, attempt, limit, per, debounce)
     return left == 1 and '+0' or '+' .. (left - 1)
   end
 
-  if known and tonumber(known) < 0 then return '-0' end -- nobody is listening
+  if known and tonumber(known) < 0 then return '-0' end -- a late copy, whose caller has gone
   if known then
     -- A resend. It writes again, because WAIT covers only its own connection.
     call('PEXPIRE', key, ttl)

@@ -1,9 +1,9 @@
--- Empties a window. The caller's attempt is marked, so that a resend does not
--- wipe what was allowed in between.
+-- Empties a window. The caller's attempt gets a tombstone, so that a resend
+-- does not wipe what was allowed in between.
 local function op(key, attempt, per)
   if not call('ZSCORE', key, attempt) then
     call('ZREMRANGEBYSCORE', key, '0', '+inf')
     call('ZREM', key, REFUSED)
   end
-  return mark(key, attempt, per)
+  return add_tombstone(key, attempt, per)
 end

@@ -10,8 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/adapter"
 )
 
 // ClientConfig sets up [UnaryClientInterceptor]. The zero ClientConfig suits most callers.
@@ -63,7 +62,7 @@ func UnaryClientInterceptor(config ClientConfig) grpc.UnaryClientInterceptor {
 			if !ok {
 				return err
 			}
-			if err := backoff.Sleep(ctx, delay); err != nil {
+			if err := adapter.Sleep(ctx, delay); err != nil {
 				return status.FromContextError(err).Err()
 			}
 		}

@@ -4,14 +4,14 @@ import (
 	"context"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/adapter"
 )
 
 // KeyFor returns the key under which a caller's call is kept, for
 // [onceward.Client.Status] and [onceward.Client.Resolve]. Its Scope is "grpc:" and
 // the caller, which is empty if unscoped.
 func KeyFor(caller, idempotencyKey string) onceward.Key {
-	return onceward.Key{Scope: adapter.Scope("grpc", caller), ID: idempotencyKey}
+	return adapter.Key("grpc", caller, idempotencyKey)
 }
 
 type keyContext struct{}

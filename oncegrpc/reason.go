@@ -16,8 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/result"
 )
 
 // Domain is the domain of the google.rpc.ErrorInfo that carries a [Reason].
@@ -90,13 +88,13 @@ func retryAfter(d time.Duration) *errdetails.RetryInfo {
 // a hook said goes to the log, never to the client.
 func (s *server) explain(ctx context.Context, method Method, err error) error {
 	switch {
-	case result.AsFinal(err) != nil:
+	case onceward.AsFinal(err) != nil:
 		return statusOfFinal(ctx, err)
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, onceward.ErrUnknownOutcome) && method.Reconcile != nil:
 		s.settings.Logger.WarnContext(ctx, "onceward: a gRPC call's outcome is not settled yet", "error", err)
-		return refuse(ReasonUnknownOutcome, "", retryAfter(adapter.ReconcileAfter(s.settings)))
+		return refuse(ReasonUnknownOutcome, "", retryAfter(s.settings.SettleDelay))
 	case errors.Is(err, onceward.ErrUnknownOutcome):
 		return refuse(ReasonUnknownOutcome, "")
 	case errors.Is(err, onceward.ErrInProgress):
@@ -117,7 +115,7 @@ func (s *server) explain(ctx context.Context, method Method, err error) error {
 // statusOfFinal gives an [onceward.Final] error a status, and returns any other as it is.
 // The code is the service's own, so the service's name is its domain.
 func statusOfFinal(ctx context.Context, err error) error {
-	final := result.AsFinal(err)
+	final := onceward.AsFinal(err)
 	if final == nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 
-	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/adapter"
 )
 
 // asMessage returns v as a protocol buffer of either generation, or nil if it is none.

@@ -2,6 +2,7 @@ package oncegrpc
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -9,7 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward"
 )
 
 // A run is one call of a handler. Its caller gets what the handler returned, not
@@ -49,10 +50,10 @@ func (r *run) perform(ctx context.Context) (stored answer, err error) {
 // errors have none, since one of them may be in doubt.
 func refusalIn(err error) *status.Status {
 	// Another Onceward server's refusal, passed on, says nothing of how its run ends.
-	if errs.IsNotDone(err) || ReasonOf(err) != "" {
+	if onceward.IsNotDone(err) || ReasonOf(err) != "" {
 		return nil
 	}
-	for link := err; link != nil; link = errs.Unwrap(link) {
+	for link := err; link != nil; link = errors.Unwrap(link) {
 		if _, ok := link.(interface{ GRPCStatus() *status.Status }); !ok {
 			continue
 		}

@@ -6,8 +6,10 @@
 package oncegrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 
@@ -17,9 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/engine"
-	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/adapter"
 )
 
 // The names of metadata.
@@ -82,25 +82,21 @@ type Method struct {
 //
 // The handler's context does not end when the client hangs up.
 func UnaryServerInterceptor(c *onceward.Client, config Config) (grpc.UnaryServerInterceptor, error) {
-	e := (*engine.Handle)(c).Engine()
-	if e == nil {
-		return nil, engine.ErrNoClient
-	}
-	if err := config.check(); err != nil {
+	if err := cmp.Or(adapter.CheckClient(c), config.check()); err != nil {
 		return nil, err
 	}
 	config.Methods = maps.Clone(config.Methods)
-	return (&server{client: c, settings: e.Settings, config: config}).intercept, nil
+	return (&server{client: c, settings: c.Config(), config: config}).intercept, nil
 }
 
 func (c Config) check() error {
 	if (c.Scope == nil) != c.Unscoped {
-		return errs.Invalid("oncegrpc.Config needs either Scope, which says who is calling, or Unscoped")
+		return invalid("oncegrpc.Config needs either Scope, which says who is calling, or Unscoped")
 	}
 	err := c.Default.check("Default")
 	for name, method := range c.Methods {
 		if !strings.HasPrefix(name, "/") || strings.Count(name, "/") != 2 {
-			return errs.Invalid("oncegrpc.Config.Methods has %q, which is not of the form /package.Service/Method", name)
+			return invalid("oncegrpc.Config.Methods has %q, which is not of the form /package.Service/Method", name)
 		}
 		err = errors.Join(err, method.check("Methods["+name+"]"))
 	}
@@ -109,14 +105,18 @@ func (c Config) check() error {
 
 func (m Method) check(name string) error {
 	if m.Skip && m.Required {
-		return errs.Invalid("oncegrpc.Config.%s has both Skip and Required", name)
+		return invalid("oncegrpc.Config.%s has both Skip and Required", name)
 	}
 	return adapter.CheckOptions("oncegrpc.Config."+name, m.Options, m.Reconcile != nil)
 }
 
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", onceward.ErrInvalidArgument, fmt.Sprintf(format, args...))
+}
+
 type server struct {
 	client   *onceward.Client
-	settings engine.Settings
+	settings onceward.Config
 	config   Config
 }
 
@@ -187,7 +187,7 @@ func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *r
 
 	stored, err := onceward.Do(context.WithValue(ctx, keyContext{}, key), s.client, key, r.perform, options...)
 	if r.started {
-		return r.response, statusOfFinal(ctx, withoutReason(errs.FromRun(r.err)))
+		return r.response, statusOfFinal(ctx, withoutReason(cmp.Or(err, r.err)))
 	}
 	if replayed {
 		_ = grpc.SetHeader(ctx, metadata.Pairs(ReplayedHeader, "true")) // fails only if the client has gone

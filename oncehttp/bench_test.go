@@ -10,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -23,9 +24,9 @@ func (discard) WriteHeader(int)             {}
 func BenchmarkIdempotency(b *testing.B) {
 	const item = `{"sku":"A-1042-XL","quantity":2,"price":19.90,"description":"A cotton shirt, blue, with long sleeves"},`
 	d := rig.Shared(b, rig.Single)
-	c := must(onceward.New(d.Client(b), onceward.Config{Prefix: d.Prefix}))
+	c := must.Get(onceward.New(d.Client(b), onceward.Config{Prefix: d.Prefix}))
 	defer c.Close()
-	protect := must(oncehttp.Idempotency(c, oncehttp.Config{Scope: user}))
+	protect := must.Get(oncehttp.Idempotency(c, oncehttp.Config{Scope: user}))
 
 	for _, size := range []int{1 << 10, 256 << 10} {
 		body := "[" + strings.Repeat(item, size/len(item)) + "null]"

@@ -68,7 +68,7 @@ func peek(r *http.Request, look func(*http.Request)) (unread, looked *http.Reque
 		look(looked)
 		return r, looked
 	}
-	tee := &teeBody{ReadCloser: r.Body}
+	tee := &teeBody{Reader: r.Body}
 	looked.Body = tee
 	if look(looked); tee.size > defaultMaxRequestBytes {
 		return looked, looked
@@ -87,13 +87,16 @@ type readCloser struct {
 
 // A teeBody keeps what is read through it, up to defaultMaxRequestBytes.
 type teeBody struct {
-	io.ReadCloser
+	io.Reader
 	kept net.Buffers
 	size int
 }
 
+// Close leaves the body open for the handler. The server closes it.
+func (*teeBody) Close() error { return nil }
+
 func (t *teeBody) Read(p []byte) (int, error) {
-	n, err := t.ReadCloser.Read(p)
+	n, err := t.Reader.Read(p)
 	if t.size += n; t.size <= defaultMaxRequestBytes {
 		t.kept = append(t.kept, bytes.Clone(p[:n]))
 	}

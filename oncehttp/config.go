@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/adapter"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/result"
 )

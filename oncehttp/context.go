@@ -37,18 +37,18 @@ func exchangesAround(ctx context.Context) iter.Seq[*exchange] {
 	}
 }
 
-// exchangeOf returns the exchange of g that ctx is within, if there is one, and whether its request is marked not done.
-func exchangeOf(ctx context.Context, g *guard) (_ *exchange, notDone bool) {
+// exchangeOf returns the exchange of that middleware that ctx is within, if there is one, and whether its request is marked not done.
+func exchangeOf(ctx context.Context, of *middleware) (_ *exchange, notDone bool) {
 	for m := marksFrom(ctx); m != nil; m = m.outer {
 		notDone = m.exchange != nil && (notDone || m.verdict(http.StatusContinue) == markNotDone) // no answer has that status
-		if m.exchange != nil && m.exchange.guard == g {
+		if m.exchange != nil && m.exchange.middleware == of {
 			return m.exchange, notDone
 		}
 	}
 	return nil, false
 }
 
-// isRunning reports whether a guard further out is running under key.
+// isRunning reports whether a middleware further out is running under key.
 func isRunning(ctx context.Context, key onceward.Key) bool {
 	for x := range exchangesAround(ctx) {
 		if x.firstKey == key {

@@ -16,11 +16,11 @@ var (
 	errInDoubt  = errors.New("oncehttp: the handler's outcome is unknown")
 )
 
-// An exchange is one request on its way through a guard.
+// An exchange is one request on its way through a middleware.
 type exchange struct {
-	guard   *guard
-	next    http.Handler
-	request *http.Request
+	middleware *middleware
+	next       http.Handler
+	request    *http.Request
 
 	caller, id  string
 	key         onceward.Key
@@ -38,7 +38,7 @@ type exchange struct {
 func (x *exchange) readBody() (problem *Problem) {
 	if !x.bodyRead {
 		x.bodyRead = true
-		if x.body, problem = readBody(x.recorder.client, x.request, x.guard.MaxRequestBytes); problem == nil {
+		if x.body, problem = readBody(x.recorder.client, x.request, x.middleware.MaxRequestBytes); problem == nil {
 			x.request = x.requestWith(x.request.Context()) // the hooks may parse it
 		}
 	}
@@ -71,16 +71,16 @@ func (x *exchange) callNext(ctx context.Context, w http.ResponseWriter) {
 
 // serve runs the handler or replays its response, or else returns why it could do neither.
 func (x *exchange) serve() *Problem {
-	options := append(make([]onceward.Option, 0, len(x.guard.Options)+2), x.guard.Options...)
+	options := append(make([]onceward.Option, 0, len(x.middleware.Options)+2), x.middleware.Options...)
 	options = append(options, onceward.WithInput(x.fingerprint))
-	if x.guard.Reconcile != nil {
+	if x.middleware.Reconcile != nil {
 		options = append(options, onceward.WithReconcile(x.reconcile))
 	}
 	ctx := x.request.Context()
 	if x.format1 != nil {
 		ctx = input.WithFormer(ctx, x.fingerprint, x.format1)
 	}
-	stored, err := x.guard.do(ctx, x, options)
+	stored, err := onceward.Do(ctx, x.middleware.client, x.firstRecord(), x.run, options...)
 	if errors.Is(err, onceward.ErrMismatch) {
 		stored, err = x.followRedirects(ctx, options)
 	}
@@ -88,7 +88,7 @@ func (x *exchange) serve() *Problem {
 	case x.answered:
 		x.recorder.deliver()
 	case err != nil:
-		return x.guard.problemFor(err)
+		return x.middleware.problemFor(err)
 	case stored.lost:
 		detail := fmt.Sprintf("Its answer had status %d, and could not be kept. It has not been carried out again.", stored.status)
 		return newProblem(ProblemResponseLost, onceward.ErrResultLost).saying(detail)
@@ -118,7 +118,7 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	switch {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client, x.request)):
 		return nil, errInDoubt
-	case mark == markNotDone || (mark == unmarked && x.guard.NotDone(resp.status)):
+	case mark == markNotDone || (mark == unmarked && x.middleware.NotDone(resp.status)):
 		if silent || x.issued.takeBack(rec, x.id) {
 			return nil, onceward.NotDone(errReleased)
 		}
@@ -136,7 +136,7 @@ func (x *exchange) reconcile(ctx context.Context, run onceward.UnknownRun) (*res
 	ctx, _ = x.withMarks(ctx) // the hook answers by what it returns
 	r := x.requestWith(ctx)
 	defer removeUploads(r, r.MultipartForm)
-	found, err := x.guard.Reconcile(r, run)
+	found, err := x.middleware.Reconcile(r, run)
 	if err != nil {
 		return nil, err
 	}
@@ -145,4 +145,9 @@ func (x *exchange) reconcile(ctx context.Context, run onceward.UnknownRun) (*res
 		return nil, fmt.Errorf("oncehttp: Config.Reconcile returned status %d", status)
 	}
 	return &response{status: status, headers: editsBetween(nil, found.Header), body: found.Body}, nil
+}
+
+// firstRecord names the record of the request, before any redirect was followed.
+func (x *exchange) firstRecord() onceward.Key {
+	return onceward.Key{Scope: x.firstKey.Scope, ID: x.firstKey.ID, Kind: x.middleware.kind}
 }

@@ -50,7 +50,7 @@ func Fingerprint(r *http.Request, body []byte) ([]byte, error) {
 	return f.Sum(nil), nil
 }
 
-// A reading is how the guard wants a body read. It travels in the context, since a
+// A reading is how the middleware wants a body read. It travels in the context, since a
 // [Config.Fingerprint] of the user's may call [Fingerprint].
 type reading struct {
 	limit   int64
@@ -60,19 +60,19 @@ type reading struct {
 type readingKey struct{}
 
 // fingerprints returns a request's fingerprint, and the one that format 1 stored for it if that may differ.
-func (g *guard) fingerprints(r *http.Request, body []byte) (now, format1 []byte, err error) {
+func (m *middleware) fingerprints(r *http.Request, body []byte) (now, format1 []byte, err error) {
 	if r.Header["Content-Encoding"] == nil && !bytes.HasPrefix(body, []byte(byteOrderMark)) {
-		now, err = g.Fingerprint(r, body)
+		now, err = m.Fingerprint(r, body)
 		return now, nil, err
 	}
 	read := func(how reading) ([]byte, error) {
 		r := r.WithContext(context.WithValue(r.Context(), readingKey{}, how))
 		r.Body = replayBody(body)
 		defer removeUploads(r, r.MultipartForm)
-		return g.Fingerprint(r, body)
+		return m.Fingerprint(r, body)
 	}
 	format1, _ = read(reading{format1: true}) // if that fails, format 1 stored nothing
-	now, err = read(reading{limit: g.MaxRequestBytes})
+	now, err = read(reading{limit: m.MaxRequestBytes})
 	return now, format1, err
 }
 

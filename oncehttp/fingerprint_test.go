@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -35,15 +36,15 @@ func (s sample) fingerprint() (string, error) {
 func multipartBody(boundary string, fields ...string) (kind, body string) {
 	var buf strings.Builder
 	w := multipart.NewWriter(&buf)
-	must(0, w.SetBoundary(boundary))
+	must.Do(w.SetBoundary(boundary))
 	for i := 0; i < len(fields); i += 2 {
 		if name, isFile := strings.CutPrefix(fields[i], "@"); isFile {
-			must(io.WriteString(must(w.CreateFormFile("file", name)), fields[i+1]))
+			must.Get(io.WriteString(must.Get(w.CreateFormFile("file", name)), fields[i+1]))
 		} else {
-			must(0, w.WriteField(name, fields[i+1]))
+			must.Do(w.WriteField(name, fields[i+1]))
 		}
 	}
-	must(0, w.Close())
+	must.Do(w.Close())
 	return w.FormDataContentType(), buf.String()
 }
 
@@ -98,13 +99,13 @@ var meanings = [][]sample{
 func TestFingerprintsFollowMeaning(t *testing.T) {
 	seen := map[string]sample{}
 	for _, spellings := range meanings {
-		want := must(spellings[0].fingerprint())
+		want := must.Get(spellings[0].fingerprint())
 		if other, ok := seen[want]; ok {
 			t.Errorf("%q and %q share a fingerprint", other, spellings[0])
 		}
 		seen[want] = spellings[0]
 		for _, s := range spellings[1:] {
-			if must(s.fingerprint()) != want {
+			if must.Get(s.fingerprint()) != want {
 				t.Errorf("%q differs from %q", s, spellings[0])
 			}
 		}
@@ -120,7 +121,7 @@ func TestFingerprintsNeverChange(t *testing.T) {
 		{kind: "image/png", body: "\x89PNG"}:                 "ab94ec58305e3132984caf0792c63d56923468c6c73fcbb76b5befc0101425fd",
 		parts("x", "note", "hello", "@scan.pdf", "%PDF"):     "36c856cf0181156e9ef3866fee1255a20d7bda2d1931e971d583f0157068f602",
 	} {
-		if got := must(s.fingerprint()); got != want {
+		if got := must.Get(s.fingerprint()); got != want {
 			t.Errorf("%q: %s", s, got)
 		}
 	}
@@ -130,7 +131,7 @@ func TestAStrippedPrefixStillCounts(t *testing.T) {
 	seen := map[string]bool{}
 	for _, prefix := range []string{"/v1", "/v2"} {
 		http.StripPrefix(prefix, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			seen[string(must(oncehttp.Fingerprint(r, nil)))] = true
+			seen[string(must.Get(oncehttp.Fingerprint(r, nil)))] = true
 		})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, prefix+"/pay", nil))
 	}
 	if len(seen) != 2 {
@@ -155,7 +156,7 @@ func FuzzFingerprint(f *testing.F) {
 		if strings.Contains(a+b+changed, "boundary") || strings.ToValidUTF8(a+" "+b+" "+changed, "") != a+" "+b+" "+changed {
 			return // the encoders below could not carry it
 		}
-		quote := func(s string) []byte { return must(json.Marshal(s)) }
+		quote := func(s string) []byte { return must.Get(json.Marshal(s)) }
 		for _, spell := range []func(a, b string) [2]sample{
 			func(a, b string) [2]sample {
 				return [2]sample{
@@ -174,10 +175,10 @@ func FuzzFingerprint(f *testing.F) {
 			},
 		} {
 			same, other := spell(a, b), spell(a, changed)[1]
-			if must(same[0].fingerprint()) != must(same[1].fingerprint()) {
+			if must.Get(same[0].fingerprint()) != must.Get(same[1].fingerprint()) {
 				t.Errorf("%q differs from %q", same[0], same[1])
 			}
-			if (must(same[0].fingerprint()) == must(other.fingerprint())) != (b == changed) {
+			if (must.Get(same[0].fingerprint()) == must.Get(other.fingerprint())) != (b == changed) {
 				t.Errorf("%q is misjudged against %q", same[0], other)
 			}
 		}
@@ -211,7 +212,7 @@ func FuzzFormIsReadAsNetURLReadsIt(f *testing.F) {
 		if parsed.PostForm, err = url.ParseQuery(body); len(parsed.PostForm) == 0 || json.Valid([]byte(body)) || strings.ContainsAny(body, "[{") {
 			return
 		}
-		if same := must(sample{kind: formType, body: body}.fingerprint()) == hex.EncodeToString(must(oncehttp.Fingerprint(parsed, nil))); same != (err == nil) {
+		if same := must.Get(sample{kind: formType, body: body}.fingerprint()) == hex.EncodeToString(must.Get(oncehttp.Fingerprint(parsed, nil))); same != (err == nil) {
 			t.Errorf("%q: the same fingerprint is %v, and net/url says %v", body, same, err)
 		}
 	})

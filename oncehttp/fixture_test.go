@@ -17,8 +17,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -76,7 +77,7 @@ func (t lab) serve(with setup) *site {
 	witness := new(fixture.Witness)
 	with.core.Prefix, with.core.Logger = d.Prefix, slog.New(slog.NewTextHandler(witness, nil))
 	with.core.Wait = cmp.Or(with.core.Wait, rig.Patience)
-	s := &site{t: t, witness: witness, client: must(onceward.New(with.rdb(d), with.core))}
+	s := &site{t: t, witness: witness, client: must.Get(onceward.New(with.rdb(d), with.core))}
 	t.Cleanup(func() { s.client.Close() })
 
 	if with.config.Scope == nil && !with.config.Unscoped {
@@ -84,7 +85,7 @@ func (t lab) serve(with setup) *site {
 	}
 	if with.protect == nil {
 		with.protect = func(c *onceward.Client, config oncehttp.Config) middleware {
-			return must(oncehttp.Idempotency(c, config))
+			return must.Get(oncehttp.Idempotency(c, config))
 		}
 	}
 	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -94,7 +95,7 @@ func (t lab) serve(with setup) *site {
 			return
 		}
 		w.WriteHeader(http.StatusCreated)
-		fmt.Fprintf(w, "run %d: %s", run, must(io.ReadAll(r.Body)))
+		fmt.Fprintf(w, "run %d: %s", run, must.Get(io.ReadAll(r.Body)))
 	})
 	for _, wrap := range []middleware{with.inner, with.protect(s.client, with.config), with.outer} {
 		if wrap != nil {
@@ -126,7 +127,7 @@ type reply struct {
 
 func (s *site) try(ctx context.Context, r request) (reply, error) {
 	url := s.URL + cmp.Or(r.target, "/pay")
-	req := must(http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodPost), url, strings.NewReader(r.body)))
+	req := must.Get(http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodPost), url, strings.NewReader(r.body)))
 	req.GetBody = nil // or the client would resend by itself
 	req.Header.Set("Content-Type", "application/json")
 	if r.key != "" {
@@ -215,11 +216,4 @@ func (g gate) pass() {
 	case <-g.opened:
 	case <-g.t.Context().Done():
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

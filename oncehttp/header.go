@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/adapter"
 )
 
 // The names that clients and servers agree on.

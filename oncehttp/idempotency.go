@@ -1,12 +1,11 @@
 package oncehttp
 
 import (
-	"context"
+	"cmp"
 	"net/http"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/adapter"
 )
 
 // Idempotency returns middleware that runs a handler once for each caller and Idempotency-Key. A retry gets the
@@ -21,32 +20,23 @@ import (
 // The handler's context does not end when the client hangs up. Put the middleware inside authentication, and
 // outside whatever turns a handler's errors into responses.
 func Idempotency(c *onceward.Client, config Config) (func(http.Handler) http.Handler, error) {
-	e := (*engine.Handle)(c).Engine()
-	if e == nil {
-		return nil, engine.ErrNoClient
-	}
-	if err := config.complete(); err != nil {
+	if err := cmp.Or(adapter.CheckClient(c), config.complete()); err != nil {
 		return nil, err
 	}
-	g := &guard{
-		Config:   config,
-		settings: e.Settings,
-		header:   KeyHeader,
-		missing:  ProblemKeyMissing,
-		invalid:  ProblemKeyInvalid,
-		reused:   ProblemKeyReused,
-		key:      func(caller, id string) (onceward.Key, error) { return KeyFor(caller, id), nil },
-		do: func(ctx context.Context, x *exchange, options []onceward.Option) (*response, error) {
-			return onceward.Do(ctx, c, x.key, x.run, options...)
-		},
-		status: c.Status,
-		client: c,
+	m := &middleware{
+		Config:  config,
+		header:  KeyHeader,
+		missing: ProblemKeyMissing,
+		invalid: ProblemKeyInvalid,
+		reused:  ProblemKeyReused,
+		key:     func(caller, id string) (onceward.Key, error) { return KeyFor(caller, id), nil },
+		client:  c,
 	}
-	return g.wrap, nil
+	return m.wrap, nil
 }
 
 // KeyFor returns the key under which [Idempotency] keeps a caller's request, for [onceward.Client.Status] and
 // [onceward.Client.Resolve]. Its Scope is "http:" and the caller, which is empty if unscoped.
 func KeyFor(caller, idempotencyKey string) onceward.Key {
-	return onceward.Key{Scope: adapter.Scope("http", caller), ID: idempotencyKey}
+	return adapter.Key("http", caller, idempotencyKey)
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -132,9 +133,9 @@ func TestMiddlewareMountedTwiceRunsOnce(t *testing.T) {
 		s := t.serve(setup{
 			core: onceward.Config{Wait: time.Millisecond},
 			protect: func(c *onceward.Client, config oncehttp.Config) middleware {
-				optional := must(oncehttp.Idempotency(c, config))
+				optional := must.Get(oncehttp.Idempotency(c, config))
 				config.Required = true
-				required := must(oncehttp.Idempotency(c, config))
+				required := must.Get(oncehttp.Idempotency(c, config))
 				return func(next http.Handler) http.Handler { return optional(required(next)) }
 			},
 		})
@@ -241,7 +242,7 @@ func TestTheHandlerCanReadItsKeyAndFingerprint(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
 		s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
 			key, ok := oncehttp.KeyFrom(r.Context())
-			same := string(oncehttp.FingerprintFrom(r.Context())) == string(must(oncehttp.Fingerprint(r, []byte(pay.body))))
+			same := string(oncehttp.FingerprintFrom(r.Context())) == string(must.Get(oncehttp.Fingerprint(r, []byte(pay.body))))
 			fmt.Fprint(w, key, ok, same)
 		}})
 		if got := s.send(pay).body; got != "{http:ann k1} true true" {
@@ -250,7 +251,7 @@ func TestTheHandlerCanReadItsKeyAndFingerprint(t *testing.T) {
 		if got := s.send(request{body: pay.body}).body; got != "{ } false false" {
 			t.Errorf("without a key: %s", got)
 		}
-		if status := must(s.client.Status(t.Context(), oncehttp.KeyFor("ann", "k1"))); status.State != onceward.Done {
+		if status := must.Get(s.client.Status(t.Context(), oncehttp.KeyFor("ann", "k1"))); status.State != onceward.Done {
 			t.Errorf("the status under KeyFor is %+v", status)
 		}
 	})
@@ -289,5 +290,5 @@ func before(step http.HandlerFunc) middleware {
 
 // statusFromQuery answers with the status that the request asks for.
 func statusFromQuery(w http.ResponseWriter, r *http.Request) {
-	w.WriteHeader(must(strconv.Atoi(r.URL.Query().Get("status"))))
+	w.WriteHeader(must.Get(strconv.Atoi(r.URL.Query().Get("status"))))
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -106,14 +107,14 @@ func TestFilesThatOuterMiddlewareParsedStillCount(t *testing.T) {
 func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 	dir := t.TempDir()
 	s := lab{t, 1}.serve(setup{handler: func(_ http.ResponseWriter, r *http.Request) {
-		if err := r.ParseMultipartForm(0); err != nil || len(must(os.ReadDir(dir))) == 0 {
+		if err := r.ParseMultipartForm(0); err != nil || len(must.Get(os.ReadDir(dir))) == 0 {
 			t.Errorf("the upload did not go to a file: %v", err)
 		}
 	}})
 	t.Setenv("TMPDIR", dir)
 	kind, body := multipartBody("x", "@scan.pdf", "%PDF")
 	s.post(kind, strings.NewReader(body)).wantFresh(200)
-	if left := must(os.ReadDir(dir)); len(left) > 0 {
+	if left := must.Get(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }

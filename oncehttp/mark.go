@@ -69,7 +69,7 @@ func (m *marks) set(to mark) {
 	}
 }
 
-// noteUndone tells the guards of one request, from m outwards, that an answer with this status changed nothing.
+// noteUndone tells the middleware of one request, from m outwards, that an answer with this status changed nothing.
 func (m *marks) noteUndone(status int) {
 	for ; m != nil && m.exchange != nil; m = m.outer {
 		m.mu.Lock()
@@ -92,8 +92,8 @@ func (m *marks) verdict(status int) mark {
 	return verdict
 }
 
-// nest returns r as a [Part], unless it is the very request that a guard further out serves. It is that if w still
-// leads to that guard's response, which has not begun: middleware may wrap a writer, but it passes on the headers.
+// nest returns r as a [Part], unless it is the very request that a middleware further out serves. It is that if w still
+// leads to that middleware's response, which has not begun: middleware may wrap a writer, but it passes on the headers.
 func nest(w http.ResponseWriter, r *http.Request) *http.Request {
 	if m := marksFrom(r.Context()); m == nil || m.exchange == nil || m.exchange.recorder.awaits(w.Header()) {
 		return r

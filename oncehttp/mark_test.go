@@ -10,14 +10,15 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/window"
 )
 
 func (t lab) otherGuard() middleware {
 	otherKey := func(*http.Request) string { return "the other guard's" }
-	return must(oncehttp.Idempotency(t.serve(setup{}).client, oncehttp.Config{Scope: otherKey}))
+	return must.Get(oncehttp.Idempotency(t.serve(setup{}).client, oncehttp.Config{Scope: otherKey}))
 }
 
 // dispatch serves one part of the batch r, as a handler does that calls its own router.
@@ -132,7 +133,7 @@ func TestAFailingReconcileHookIsLogged(t *testing.T) {
 func TestABatchWithARefusedPartIsNotRunAgain(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
 		closed := t.serve(setup{}).client
-		unavailable := must(oncehttp.Idempotency(closed, oncehttp.Config{Scope: user}))(http.NotFoundHandler())
+		unavailable := must.Get(oncehttp.Idempotency(closed, oncehttp.Config{Scope: user}))(http.NotFoundHandler())
 		closed.Close()
 		for _, serve := range []http.HandlerFunc{
 			func(w http.ResponseWriter, r *http.Request) {
@@ -180,14 +181,14 @@ func (streamingPartWriter) WriteHeader(int) {}
 
 func TestARefusalIsNotStoredWhateverStatusItIsWrittenWith(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
-		hourly := must(window.NewLocal(window.Config{Limit: 1, Per: time.Hour}))
-		must(hourly.Allow(t.Context(), "ann"))
-		s := t.serve(setup{inner: must(oncehttp.Window(hourly, oncehttp.WindowConfig{
+		hourly := must.Get(window.NewLocal(window.Config{Limit: 1, Per: time.Hour}))
+		must.Get(hourly.Allow(t.Context(), "ann"))
+		s := t.serve(setup{inner: must.Get(oncehttp.Window(hourly, oncehttp.WindowConfig{
 			Subject:      user,
 			WriteProblem: func(w http.ResponseWriter, _ *http.Request, _ *oncehttp.Problem) { w.WriteHeader(http.StatusSeeOther) },
 		}))})
 		s.send(pay).wantFresh(303)
-		must(0, hourly.Reset(t.Context(), "ann"))
+		must.Do(hourly.Reset(t.Context(), "ann"))
 		s.send(pay).wantFresh(201)
 	})
 }

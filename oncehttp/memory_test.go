@@ -10,7 +10,8 @@ import (
 	"testing/iotest"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/oncetest"
 )
@@ -24,7 +25,7 @@ func allocatedBy(work func()) int {
 }
 
 func guarded(t *testing.T) http.Handler {
-	once := must(oncehttp.Idempotency(oncetest.New(t).Client, oncehttp.Config{Unscoped: true}))
+	once := must.Get(oncehttp.Idempotency(oncetest.New(t).Client, oncehttp.Config{Unscoped: true}))
 	handler := once(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusCreated) }))
 	post(handler, jsonType, strings.NewReader("{}"), 2) // the first call connects
 	return handler

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -70,7 +71,7 @@ func TestARefusalIsSentOnlyOnceTheKeyIsFree(t *testing.T) {
 	r := httptest.NewRequest(http.MethodPost, "/?status=422", nil)
 	r.Header.Set(oncehttp.KeyHeader, "k")
 	var state onceward.State
-	w := headerWatcher{httptest.NewRecorder(), func() { state = must(s.client.Status(t.Context(), oncehttp.KeyFor("ann", "k"))).State }}
+	w := headerWatcher{httptest.NewRecorder(), func() { state = must.Get(s.client.Status(t.Context(), oncehttp.KeyFor("ann", "k"))).State }}
 	s.Config.Handler.ServeHTTP(w, r)
 	if w.Code != http.StatusUnprocessableEntity || state != onceward.Absent {
 		t.Errorf("%d was sent while the key was %v", w.Code, state)
@@ -174,7 +175,7 @@ func TestReconcileSettlesAnUnknownOutcome(t *testing.T) {
 		for wantRuns, verdict := range map[int64]error{1: nil, 2: onceward.NotDone(errors.New("no such charge"))} {
 			var asked atomic.Int64
 			s := t.serveInDoubt(func(r *http.Request, run onceward.UnknownRun) (oncehttp.Response, error) {
-				if body := string(must(io.ReadAll(r.Body))); body != pay.body || run.Key != oncehttp.KeyFor("ann", pay.key) {
+				if body := string(must.Get(io.ReadAll(r.Body))); body != pay.body || run.Key != oncehttp.KeyFor("ann", pay.key) {
 					t.Errorf("the hook was asked about %q, %v", body, run.Key)
 				}
 				if asked.Add(1) == 1 {

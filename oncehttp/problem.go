@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/adapter"
 )
 
 // A ProblemType tells programs why a request was refused. The values never change.

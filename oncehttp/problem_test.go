@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/token"
 )
@@ -17,13 +18,13 @@ import (
 func TestTheCauseOfAnOutageGoesToTheClientsLogger(t *testing.T) {
 	d := rig.Start(t, rig.Single, rig.Args("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"))
 	var log fixture.Witness
-	c := must(onceward.New(d.Client(t), onceward.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}))
+	c := must.Get(onceward.New(d.Client(t), onceward.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}))
 	defer c.Close()
 	config := oncehttp.Config{Scope: user, WriteProblem: oncehttp.WriteProblem}
-	tokens := must(oncehttp.NewTokens(must(token.New(c, token.Config{})), "", config))
+	tokens := must.Get(oncehttp.NewTokens(must.Get(token.New(c, token.Config{})), "", config))
 
 	for name, handler := range map[string]http.Handler{
-		"Idempotency": must(oncehttp.Idempotency(c, config))(http.NotFoundHandler()),
+		"Idempotency": must.Get(oncehttp.Idempotency(c, config))(http.NotFoundHandler()),
 		"Protect":     tokens.Protect(http.NotFoundHandler()),
 		"Issue":       http.HandlerFunc(tokens.Issue),
 	} {

@@ -27,7 +27,7 @@ func (write ProblemWriter) refuse(w http.ResponseWriter, r *http.Request, p *Pro
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	if p.RetryAfter > 0 {
-		// Or a guard further out would replay this passing refusal for a day. A batch is not refused with its part.
+		// Or a middleware further out would replay this passing refusal for a day. A batch is not refused with its part.
 		if outer := marksFrom(nest(w, r).Context()); outer != nil {
 			watcher := &statusWatcher{ResponseWriter: w}
 			w = watcher

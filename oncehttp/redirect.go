@@ -54,8 +54,8 @@ func samePlace(a, b *url.URL) bool {
 
 // followRedirects serves a request whose key was first sent with another, if that one was redirected.
 func (x *exchange) followRedirects(ctx context.Context, options []onceward.Option) (*response, error) {
-	here, client := targetOf(x.request), x.guard.client
-	status, err := x.guard.status(ctx, x.key)
+	here, client := targetOf(x.request), x.middleware.client
+	status, err := client.Status(ctx, x.firstRecord())
 	var again *response // a redirect that was given for this place
 	for hop := 1; err == nil && hop <= maxRedirects; hop++ {
 		redirect, unreadable := codec{}.Unmarshal(status.Result)

@@ -14,7 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -104,7 +105,7 @@ func TestAReplayDecodesToTheSameBodyWhereverCompressionSits(t *testing.T) {
 				got := s.send(request{key: "k", body: "{}", header: http.Header{"Accept-Encoding": {accepted}}})
 				if accepted == "gzip" {
 					got.wantHeader("Content-Encoding", "gzip")
-					got.body = string(must(io.ReadAll(must(gzip.NewReader(strings.NewReader(got.body))))))
+					got.body = string(must.Get(io.ReadAll(must.Get(gzip.NewReader(strings.NewReader(got.body))))))
 				} else {
 					got.wantHeader("Content-Encoding", "")
 				}
@@ -132,14 +133,14 @@ func TestAStreamReachesTheFirstCallerAsItIsWrittenAndIsReplayedWhole(t *testing.
 			w.Header().Set("Checksum", "abc")
 			w.Header().Set(http.TrailerPrefix+"Rows", "2")
 		}})
-		req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+"/pay", nil))
+		req := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+"/pay", nil))
 		req.Header.Set(oncehttp.KeyHeader, "k")
-		resp := must(s.Client().Do(req))
+		resp := must.Get(s.Client().Do(req))
 		defer resp.Body.Close()
 		stream := bufio.NewReader(resp.Body)
-		body := must(stream.ReadString('\n'))
+		body := must.Get(stream.ReadString('\n'))
 		close(gate.opened)
-		first := reply{resp, t.T, body + string(must(io.ReadAll(stream)))}
+		first := reply{resp, t.T, body + string(must.Get(io.ReadAll(stream)))}
 		for _, got := range []reply{first, s.send(request{key: "k"}).wantReplayOf(first)} {
 			if got.body != "one\ntwo\n" || got.Trailer.Get("Checksum") != "abc" || got.Trailer.Get("Rows") != "2" {
 				t.Errorf("got %q with trailers %v", got.body, got.Trailer)
@@ -204,7 +205,7 @@ func TestEarlyHintsAreSentAndAreNotTheStatus(t *testing.T) {
 			hint = h.Get("Link")
 			return nil
 		}})
-		first := must(s.try(ctx, pay)).wantFresh(201)
+		first := must.Get(s.try(ctx, pay)).wantFresh(201)
 		if hint != "</app.css>" {
 			t.Errorf("the hint was %q", hint)
 		}

@@ -16,7 +16,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/token"
 	"github.com/onceward/onceward/window"
@@ -60,7 +61,7 @@ func TestARedirectIsFollowedUnderTheSameKey(t *testing.T) {
 			case next != "":
 				w.Header().Set("Location", next)
 				w.WriteHeader(http.StatusTemporaryRedirect)
-			case string(must(io.ReadAll(r.Body))) == "0":
+			case string(must.Get(io.ReadAll(r.Body))) == "0":
 				w.WriteHeader(http.StatusBadRequest)
 			default:
 				w.WriteHeader(http.StatusCreated)
@@ -91,11 +92,11 @@ func TestAFormFollowsARedirectWithItsToken(t *testing.T) {
 		mux.HandleFunc("POST /pay/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusCreated) })
 		var store *token.Store
 		s := t.serve(setup{handler: mux.ServeHTTP, protect: func(c *onceward.Client, config oncehttp.Config) middleware {
-			store = must(token.New(c, token.Config{}))
-			tokens = must(oncehttp.NewTokens(store, "", config))
+			store = must.Get(token.New(c, token.Config{}))
+			tokens = must.Get(oncehttp.NewTokens(store, "", config))
 			return tokens.Protect
 		}})
-		r := form(must(store.Issue(t.Context(), token.Owner{Subject: "ann"})), "ann@example.com")
+		r := form(must.Get(store.Issue(t.Context(), token.Owner{Subject: "ann"})), "ann@example.com")
 		r.target = "/pay"
 		r.target = s.send(r).wantFresh(307).Header.Get("Location")
 		first := s.send(r).wantFresh(201)
@@ -105,12 +106,12 @@ func TestAFormFollowsARedirectWithItsToken(t *testing.T) {
 
 func packed(coding string, level int, text string) request {
 	var body strings.Builder
-	var w io.WriteCloser = must(gzip.NewWriterLevel(&body, level))
+	var w io.WriteCloser = must.Get(gzip.NewWriterLevel(&body, level))
 	if coding == "deflate" {
-		w = must(zlib.NewWriterLevel(&body, level))
+		w = must.Get(zlib.NewWriterLevel(&body, level))
 	}
-	must(io.WriteString(w, text))
-	must(0, w.Close())
+	must.Get(io.WriteString(w, text))
+	must.Do(w.Close())
 	return request{key: "k", body: body.String(), header: http.Header{"Content-Encoding": {coding}}}
 }
 
@@ -136,9 +137,9 @@ func TestABodyIsTheSameHoweverItIsPacked(t *testing.T) {
 // The samples are requests whose fingerprints have changed, each with the one that format 1 stored.
 func TestFingerprintsOfFormat1StillReplay(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
-		for line := range strings.Lines(string(must(os.ReadFile("testdata/v1/fingerprints.txt")))) {
+		for line := range strings.Lines(string(must.Get(os.ReadFile("testdata/v1/fingerprints.txt")))) {
 			fields := strings.Fields(line)
-			stored, r := must(hex.DecodeString(fields[0])), request{key: "k", body: string(must(hex.DecodeString(fields[1])))}
+			stored, r := must.Get(hex.DecodeString(fields[0])), request{key: "k", body: string(must.Get(hex.DecodeString(fields[1])))}
 			if len(fields) > 2 {
 				r.header = http.Header{"Content-Encoding": fields[2:]}
 			}
@@ -148,11 +149,11 @@ func TestFingerprintsOfFormat1StillReplay(t *testing.T) {
 				answer, err := onceward.Do(r.Context(), s.client, inner, fixture.Never[string](t), onceward.WithInput(oncehttp.FingerprintFrom(r.Context())))
 				fmt.Fprint(w, answer, err)
 			}})
-			must(onceward.Do(t.Context(), s.client, inner, fixture.Return("stored", nil), onceward.WithInput(stored)))
+			must.Get(onceward.Do(t.Context(), s.client, inner, fixture.Return("stored", nil), onceward.WithInput(stored)))
 			fixture.Equal(t.T, "the handler's own record", s.send(r).body, "stored<nil>")
 
 			r.key = "stored"
-			must(onceward.Do(t.Context(), s.client, oncehttp.KeyFor("ann", r.key), fixture.Return([]byte("\x01\xc9\x01\x00\x00\x00paid"), nil),
+			must.Get(onceward.Do(t.Context(), s.client, oncehttp.KeyFor("ann", r.key), fixture.Return([]byte("\x01\xc9\x01\x00\x00\x00paid"), nil),
 				onceward.WithInput(stored), onceward.WithCodec(rawBytes{})))
 			fixture.Equal(t.T, "the replay", s.send(r).body, "paid")
 		}
@@ -197,15 +198,18 @@ func TestAReplayIsInACodingThatTheRetryAcceptsAndItsHeadersAreTrue(t *testing.T)
 
 func TestAWindowsSubjectLeavesTheBodyForTheHandler(t *testing.T) {
 	overBothProtocols(t, func(t lab) {
-		limit := must(oncehttp.Window(must(window.NewLocal(window.Config{Limit: 1, Per: time.Hour})),
-			oncehttp.WindowConfig{Subject: func(r *http.Request) string { return r.FormValue("id") }}))
+		limit := must.Get(oncehttp.Window(must.Get(window.NewLocal(window.Config{Limit: 1, Per: time.Hour})),
+			oncehttp.WindowConfig{Subject: func(r *http.Request) string {
+				defer r.Body.Close()
+				return r.FormValue("id")
+			}}))
 		s := t.serve(setup{inner: limit, handler: func(w http.ResponseWriter, r *http.Request) {
 			parts, err := r.MultipartReader()
 			if err != nil {
 				http.Error(w, err.Error(), http.StatusInternalServerError)
 				return
 			}
-			must(io.Copy(w, must(parts.NextPart())))
+			must.Get(io.Copy(w, must.Get(parts.NextPart())))
 		}})
 		kind, body := multipartBody("x", "@scan.pdf", "%PDF", "id", "7")
 		r := request{body: body, header: http.Header{"Content-Type": {kind}}}
@@ -230,7 +234,7 @@ func TestTheTransportDoesNotRetryWhatCannotPass(t *testing.T) {
 			attempts++
 			return new(http.Transport).RoundTrip(r)
 		})}
-		if _, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPost, url, nil))); err == nil || attempts != 1 {
+		if _, err := transport.RoundTrip(must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, url, nil))); err == nil || attempts != 1 {
 			t.Errorf("%s: %d attempts, and then %v", url, attempts, err)
 		}
 	}

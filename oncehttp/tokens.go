@@ -1,7 +1,6 @@
 package oncehttp
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"html/template"
@@ -13,8 +12,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/adapter"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/token"
 )
@@ -25,9 +24,9 @@ const tooManyRetryAfter = 10 * time.Minute
 // Tokens issues one-time tokens for one purpose, and protects the handlers that they are sent to. It is safe for
 // concurrent use.
 type Tokens struct {
-	store   *token.Store
-	purpose string
-	guard   guard
+	store      *token.Store
+	purpose    string
+	middleware middleware
 }
 
 // NewTokens returns Tokens for a purpose, such as "checkout". A token works only for the caller to whom it was
@@ -39,25 +38,21 @@ func NewTokens(store *token.Store, purpose string, config Config) (*Tokens, erro
 	case config.Scope == nil:
 		return nil, errs.Invalid("oncehttp.Config.Scope is nil; a token needs an owner, such as a guest's cookie")
 	}
-	if err := errors.Join(config.complete(), call.CheckLength("the purpose", purpose)); err != nil {
+	if err := errors.Join(config.complete(), check.Length("the purpose", purpose)); err != nil {
 		return nil, err
 	}
 	config.Required = true
 	t := &Tokens{store: store, purpose: purpose}
-	t.guard = guard{
+	t.middleware = middleware{
 		Config:   config,
-		settings: adapter.SettingsOf(store),
 		header:   TokenHeader,
 		fromBody: formToken,
 		missing:  ProblemTokenMissing,
 		invalid:  ProblemTokenInvalid,
 		reused:   ProblemTokenUsed,
 		key:      func(caller, id string) (onceward.Key, error) { return t.owner(caller).Key(id) },
-		do: func(ctx context.Context, x *exchange, options []onceward.Option) (*response, error) {
-			return token.Do(ctx, store, t.owner(x.caller), x.id, x.run, options...)
-		},
-		status: store.Status,
-		client: adapter.ClientOf(store),
+		kind:     onceward.TokenKind,
+		client:   store.Client(),
 	}
 	return t, nil
 }
@@ -65,7 +60,7 @@ func NewTokens(store *token.Store, purpose string, config Config) (*Tokens, erro
 // Protect is middleware that runs next once for each token, which it takes from the Onceward-Token header or the
 // form. It works as [Idempotency] does: a double click or a refresh gets the first response, and a response that
 // means "not done" leaves the token usable for the corrected form.
-func (t *Tokens) Protect(next http.Handler) http.Handler { return t.guard.wrap(next) }
+func (t *Tokens) Protect(next http.Handler) http.Handler { return t.middleware.wrap(next) }
 
 // Field returns a hidden input that holds a token, for html/template. Call it before writing the page.
 //
@@ -78,11 +73,11 @@ func (t *Tokens) Field(w http.ResponseWriter, r *http.Request) (template.HTML, e
 	if w.Header().Get("Cache-Control") == "" {
 		w.Header().Set("Cache-Control", "private, no-cache")
 	}
-	x, notDone := exchangeOf(r.Context(), &t.guard)
+	x, notDone := exchangeOf(r.Context(), &t.middleware)
 	if notDone {
 		return hiddenField(x.id), nil
 	}
-	issued, err := t.store.Issue(r.Context(), t.owner(t.guard.Scope(r)))
+	issued, err := t.store.Issue(r.Context(), t.owner(t.middleware.Scope(r)))
 	if err != nil {
 		return "", err
 	}
@@ -94,8 +89,8 @@ func (t *Tokens) Field(w http.ResponseWriter, r *http.Request) (template.HTML, e
 
 // Issue is a handler that answers {"token":"…"}, for front-ends that send tokens with fetch. Mount it for POST.
 func (t *Tokens) Issue(w http.ResponseWriter, r *http.Request) {
-	refuse := t.guard.refuse
-	caller := t.guard.Scope(r)
+	refuse := t.middleware.refuse
+	caller := t.middleware.Scope(r)
 	if problem := checkCaller(caller); problem != nil {
 		refuse(w, r, problem)
 		return

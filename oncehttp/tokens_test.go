@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/token"
 )
@@ -27,7 +28,7 @@ type checkout struct{ *site }
 
 func (t lab) checkout(with setup, limits token.Config) checkout {
 	var tokens *oncehttp.Tokens
-	showForm := func(w http.ResponseWriter, r *http.Request) { _ = formPage.Execute(w, must(tokens.Field(w, r))) }
+	showForm := func(w http.ResponseWriter, r *http.Request) { _ = formPage.Execute(w, must.Get(tokens.Field(w, r))) }
 	with.handler = func(w http.ResponseWriter, r *http.Request) {
 		switch email := r.FormValue("email"); {
 		case email == "":
@@ -43,7 +44,7 @@ func (t lab) checkout(with setup, limits token.Config) checkout {
 		}
 	}
 	with.protect = func(c *onceward.Client, config oncehttp.Config) middleware {
-		tokens = must(oncehttp.NewTokens(must(token.New(c, limits)), "checkout", config))
+		tokens = must.Get(oncehttp.NewTokens(must.Get(token.New(c, limits)), "checkout", config))
 		return func(next http.Handler) http.Handler {
 			mux := http.NewServeMux()
 			mux.HandleFunc("GET /form", showForm)
@@ -141,7 +142,7 @@ func TestIssuedTokensAreNeverCachedAndAreBounded(t *testing.T) {
 		for range 2 {
 			var answer struct{ Token string }
 			got := c.send(request{target: "/token"}).wantFresh(200).wantHeader("Cache-Control", "no-store")
-			must(0, json.Unmarshal([]byte(got.body), &answer))
+			must.Do(json.Unmarshal([]byte(got.body), &answer))
 			c.send(headerForm(answer.Token, "ann@example.com")).wantFresh(303)
 		}
 		c.send(request{target: "/token"}).wantProblem(429, oncehttp.ProblemTooSoon, "").wantHeader("Retry-After", "600")
@@ -150,7 +151,7 @@ func TestIssuedTokensAreNeverCachedAndAreBounded(t *testing.T) {
 }
 
 func TestTokensNeedAStoreAndAnOwner(t *testing.T) {
-	store := must(token.New(lab{t, 1}.serve(setup{}).client, token.Config{}))
+	store := must.Get(token.New(lab{t, 1}.serve(setup{}).client, token.Config{}))
 	if _, err := oncehttp.NewTokens(store, "", oncehttp.Config{Unscoped: true}); !errors.Is(err, onceward.ErrInvalidArgument) {
 		t.Errorf("unscoped: %v", err)
 	}
@@ -172,14 +173,14 @@ func TestAFormThatIsShownAgainLeavesOneLiveToken(t *testing.T) {
 	}
 	flushed := func(w http.ResponseWriter, status int, field func() template.HTML) {
 		fieldFirst(w, status, field)
-		must(0, http.NewResponseController(w).Flush())
+		must.Do(http.NewResponseController(w).Flush())
 	}
 	compressed := func(w http.ResponseWriter, status int, field func() template.HTML) {
 		w.Header().Set("Content-Encoding", "gzip")
 		w.WriteHeader(status)
 		packer := gzip.NewWriter(w)
 		fmt.Fprint(packer, field())
-		must(0, packer.Close())
+		must.Do(packer.Close())
 	}
 	overBothProtocols(t, func(t lab) {
 		for i, show := range []page{statusFirst, fieldFirst, flushed, compressed} {
@@ -187,9 +188,9 @@ func TestAFormThatIsShownAgainLeavesOneLiveToken(t *testing.T) {
 			var first string
 			s := t.serve(setup{
 				protect: func(c *onceward.Client, config oncehttp.Config) middleware {
-					store := must(token.New(c, token.Config{}))
-					first = must(store.Issue(t.Context(), token.Owner{Subject: "ann"}))
-					tokens = must(oncehttp.NewTokens(store, "", config))
+					store := must.Get(token.New(c, token.Config{}))
+					first = must.Get(store.Issue(t.Context(), token.Owner{Subject: "ann"}))
+					tokens = must.Get(oncehttp.NewTokens(store, "", config))
 					return tokens.Protect
 				},
 				handler: func(w http.ResponseWriter, r *http.Request) {
@@ -197,7 +198,7 @@ func TestAFormThatIsShownAgainLeavesOneLiveToken(t *testing.T) {
 					if r.FormValue("email") == "" {
 						status = http.StatusUnprocessableEntity
 					}
-					show(w, status, func() template.HTML { return must(tokens.Field(w, r)) })
+					show(w, status, func() template.HTML { return must.Get(tokens.Field(w, r)) })
 				},
 			})
 			tokenIn := func(r reply) string { return fieldValue.FindStringSubmatch(r.body)[1] }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/onceward/onceward/internal/adapter"
+	"github.com/onceward/onceward/adapter"
 	"github.com/onceward/onceward/internal/backoff"
 )
 

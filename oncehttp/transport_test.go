@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -54,7 +55,7 @@ func (s *scripted) RoundTrip(r *http.Request) (*http.Response, error) {
 	next := s.answers[min(len(s.keys), len(s.answers)-1)]
 	s.keys, s.times = append(s.keys, r.Header.Get(oncehttp.KeyHeader)), append(s.times, time.Now())
 	if r.Body != nil {
-		s.bodies = append(s.bodies, string(must(io.ReadAll(r.Body))))
+		s.bodies = append(s.bodies, string(must.Get(io.ReadAll(r.Body))))
 	}
 	if next.status == 0 {
 		return nil, io.ErrUnexpectedEOF
@@ -63,7 +64,7 @@ func (s *scripted) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (s *scripted) post(ctx context.Context, body io.Reader, header http.Header) (int, error) {
-	r := must(http.NewRequestWithContext(ctx, http.MethodPost, "http://example.com", body))
+	r := must.Get(http.NewRequestWithContext(ctx, http.MethodPost, "http://example.com", body))
 	r.Header = header
 	resp, err := (&oncehttp.Transport{Base: s}).RoundTrip(r)
 	if err != nil {
@@ -128,9 +129,9 @@ func TestTheTransportStopsWithItsContext(t *testing.T) {
 func TestTheTransportKeepsTheCallersKeyAndLeavesReadsAlone(t *testing.T) {
 	s := &scripted{answers: []answer{{200, nil}}}
 	for _, name := range []string{oncehttp.KeyHeader, "idempotency-key", oncehttp.TokenHeader} {
-		must(s.post(t.Context(), nil, http.Header{name: {"mine"}}))
+		must.Get(s.post(t.Context(), nil, http.Header{name: {"mine"}}))
 	}
-	must((&http.Client{Transport: &oncehttp.Transport{Base: s}}).Get("http://example.com")).Body.Close()
+	must.Get((&http.Client{Transport: &oncehttp.Transport{Base: s}}).Get("http://example.com")).Body.Close()
 	if !slices.Equal(s.keys, []string{"mine", "", "", ""}) {
 		t.Errorf("sent %q", s.keys)
 	}

@@ -1,9 +1,9 @@
 package oncehttp
 
 import (
+	"log/slog"
 	"net/http"
 
-	"github.com/onceward/onceward/internal/adapter"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/window"
 )
@@ -27,6 +27,10 @@ func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) ht
 		return nil, errs.Invalid("the Window is nil")
 	case config.Subject == nil:
 		return nil, errs.Invalid("oncehttp.WindowConfig.Subject is nil")
+	}
+	logger := slog.Default
+	if c := attempts.Client(); c != nil {
+		logger = func() *slog.Logger { return c.Config().Logger }
 	}
 	admit := func(r *http.Request, subject string) *Problem {
 		if problem := checkCaller(subject); problem != nil {
@@ -55,7 +59,7 @@ func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) ht
 			defer removeUploads(looked, inherited)
 			defer removeUploads(r, inherited)
 			if problem := admit(r, subject); problem != nil {
-				config.WriteProblem.refuse(w, r, problem, adapter.SettingsOf(attempts).Logger)
+				config.WriteProblem.refuse(w, r, problem, logger())
 				return
 			}
 			next.ServeHTTP(w, r)

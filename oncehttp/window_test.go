@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/window"
 )
 
 func onceAnHour(c *onceward.Client, _ oncehttp.Config) middleware {
-	hourly := must(window.New(c, window.Config{Name: "apply", Limit: 1, Per: time.Hour}))
-	return must(oncehttp.Window(hourly, oncehttp.WindowConfig{Subject: user}))
+	hourly := must.Get(window.New(c, window.Config{Name: "apply", Limit: 1, Per: time.Hour}))
+	return must.Get(oncehttp.Window(hourly, oncehttp.WindowConfig{Subject: user}))
 }
 
 func TestAWindowRefusesEachSubjectsRepeat(t *testing.T) {
@@ -38,8 +39,8 @@ func TestAWindowRefusesEachSubjectsRepeat(t *testing.T) {
 
 func TestWaitingForRetryAfterIsEnough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		local := must(window.NewLocal(window.Config{Limit: 1, Per: 2500 * time.Millisecond}))
-		handler := must(oncehttp.Window(local, oncehttp.WindowConfig{Subject: user}))(http.NotFoundHandler())
+		local := must.Get(window.NewLocal(window.Config{Limit: 1, Per: 2500 * time.Millisecond}))
+		handler := must.Get(oncehttp.Window(local, oncehttp.WindowConfig{Subject: user}))(http.NotFoundHandler())
 		send := func() reply {
 			w := httptest.NewRecorder()
 			handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil))
@@ -63,7 +64,7 @@ func TestAnInnerWindowsOutageIsNotStored(t *testing.T) {
 }
 
 func TestAWindowNeedsASubject(t *testing.T) {
-	local := must(window.NewLocal(window.Config{Limit: 1, Per: time.Second}))
+	local := must.Get(window.NewLocal(window.Config{Limit: 1, Per: time.Second}))
 	if _, err := oncehttp.Window(local, oncehttp.WindowConfig{}); !errors.Is(err, onceward.ErrInvalidArgument) {
 		t.Errorf("no Subject: %v", err)
 	}

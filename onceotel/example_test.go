@@ -10,20 +10,21 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/onceotel"
 )
 
 func Example() {
-	store := must(miniredis.Run())
+	store := must.Get(miniredis.Run())
 	defer store.Close()
 	exporter := tracetest.NewInMemoryExporter()
 
-	observer := must(onceotel.New(onceotel.Config{TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))}))
-	c := must(onceward.New(redis.NewClient(&redis.Options{Addr: store.Addr()}), onceward.Config{Observer: observer}))
+	observer := must.Get(onceotel.New(onceotel.Config{TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))}))
+	c := must.Get(onceward.New(redis.NewClient(&redis.Options{Addr: store.Addr()}), onceward.Config{Observer: observer}))
 	defer c.Close()
 
 	for range 2 {
-		must(onceward.Do(context.Background(), c, onceward.Key{ID: "order-7"}, func(context.Context) (string, error) {
+		must.Get(onceward.Do(context.Background(), c, onceward.Key{ID: "order-7"}, func(context.Context) (string, error) {
 			return "receipt", nil
 		}))
 	}

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
 )
 
@@ -69,7 +69,7 @@ func New(pool *sql.DB, cfg Config) (*DB, error) {
 	case cfg.RetryFor < 0:
 		return nil, errs.Invalid("Config.RetryFor must not be negative")
 	}
-	if err := call.Default("Config.Retention", &cfg.Retention, 24*time.Hour); err != nil {
+	if err := check.Default("Config.Retention", &cfg.Retention, 24*time.Hour); err != nil {
 		return nil, err
 	}
 	records, err := newRecordSQL(d, cfg.Table)

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"slices"
 	"sync/atomic"
 )
 
@@ -21,8 +20,9 @@ const (
 // mysqlTx is what the copies of one Tx share on MySQL.
 type mysqlTx struct {
 	conn     *sql.Conn // nil if the caller began the transaction
-	restore  []string  // statements that put the session back as it was
 	deadlock atomic.Pointer[error]
+
+	restoreAutocommit, restoreWait string // statements that the session needs to be as it was
 }
 
 // begin keeps the connection, so that its session can be restored before the pool has it back.
@@ -47,7 +47,10 @@ func (m *mysqlTx) restoreSession(ctx context.Context) {
 		return
 	}
 	defer m.conn.Close()
-	for _, statement := range m.restore {
+	for _, statement := range []string{m.restoreAutocommit, m.restoreWait} {
+		if statement == "" {
+			continue
+		}
 		if _, err := m.conn.ExecContext(ctx, statement); err != nil {
 			_ = m.conn.Raw(func(any) error { return driver.ErrBadConn })
 		}
@@ -60,8 +63,8 @@ func (tx *Tx) lend(ctx context.Context, fn func(context.Context, *Tx) error) err
 	if m == nil {
 		return fn(ctx, tx.shared())
 	}
-	if m.conn != nil && !slices.Contains(m.restore, restoreAutocommit) {
-		m.restore = append(m.restore, restoreAutocommit)
+	if m.conn != nil && m.restoreAutocommit == "" {
+		m.restoreAutocommit = restoreAutocommit
 		if err := tx.execAll(ctx, stopAutocommit); err != nil {
 			return err
 		}
@@ -84,7 +87,7 @@ func (tx *Tx) lendAndVerify(ctx context.Context, fn func(context.Context, *Tx) e
 func (tx *Tx) watch(err error) error {
 	if tx.mysql != nil && classify(err) == contention {
 		tx.mysql.deadlock.Store(&err)
-		_ = tx.Rollback()
+		_ = errors.Join(tx.restoreWait(), tx.Rollback())
 	}
 	return err
 }

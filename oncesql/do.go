@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/call"
-	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/attemptid"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/input"
+	"github.com/onceward/onceward/internal/option"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -58,20 +59,20 @@ func DoCached[T any](ctx context.Context, c *onceward.Client, db *DB, key oncewa
 	}
 	front := j.options
 	front.Rerun = true
-	if e := (*engine.Handle)(c).Engine(); e != nil && front.Retention == 0 {
-		front.Retention = min(e.Retention, db.cfg.Retention)
+	if c != nil && front.Retention == 0 {
+		front.Retention = min(c.Config().Retention, db.cfg.Retention)
 	}
 	j.options.LongestRun = 0 // the context from Redis has it
 
 	var failure error
 	value, err := onceward.Do(ctx, c, key, func(ctx context.Context) (T, error) {
 		value, err := j.do(ctx)
-		if err != nil && result.AsFinal(err) == nil {
+		if err != nil && onceward.AsFinal(err) == nil {
 			// True of a lost COMMIT too, as far as Redis need know: the next caller asks the table.
 			failure, err = err, onceward.NotDone(err)
 		}
 		return value, err
-	}, func(o *call.Options) { *o = front })
+	}, func(o *option.Values) { *o = front })
 	return value, cmp.Or(failure, err) // what the table says is this call's own answer
 }
 
@@ -80,7 +81,7 @@ type job[T any] struct {
 	session Session
 	key     onceward.Key
 	fn      func(context.Context, *Tx) (T, error)
-	options call.Options
+	options option.Values
 	codec   result.Codec[T]
 
 	claim      claim
@@ -97,11 +98,11 @@ func newJob[T any](ctx context.Context, s Session, key onceward.Key, fn func(con
 	if fn == nil {
 		return nil, errs.Invalid("the function is nil")
 	}
-	if err := call.CheckKey(key.Scope, key.ID); err != nil {
+	if err := check.Key(key.Scope, key.ID); err != nil {
 		return nil, err
 	}
 	j = &job[T]{session: s, key: key, fn: fn}
-	if j.options, err = call.Apply(ctx, options); err != nil {
+	if j.options, err = option.Apply(ctx, options); err != nil {
 		return nil, err
 	}
 	if j.options.Reconcile != nil {
@@ -118,7 +119,7 @@ func (j *job[T]) do(ctx context.Context) (zero T, _ error) {
 		defer cancel()
 	}
 	j.claim = claim{
-		scope: []byte(j.key.Scope), id: []byte(j.key.ID), attempt: call.NewAttempt(), input: j.options.Input,
+		scope: []byte(j.key.Scope), id: []byte(j.key.ID), attempt: attemptid.New(), input: j.options.Input,
 		retention: cmp.Or(j.options.Retention, j.session.database().cfg.Retention),
 	}
 	if db, ok := j.session.(*DB); ok {
@@ -137,10 +138,10 @@ func (j *job[T]) do(ctx context.Context) (zero T, _ error) {
 			}
 		case j.lostCommit != nil:
 			return zero, j.lostCommit
-		case j.refusal == nil && result.AsFinal(err) != nil:
+		case j.refusal == nil && onceward.AsFinal(err) != nil:
 			// A second transaction stores it, and a rival that gets in between has the last word. A savepoint would
 			// keep the row meanwhile, but cost every successful call a round trip.
-			j.refusal = result.AsFinal(err)
+			j.refusal = onceward.AsFinal(err)
 		case !j.claimed && errors.Is(err, ErrLockTimeout):
 			return zero, onceward.ErrInProgress
 		case ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)):
@@ -185,7 +186,7 @@ func (j *job[T]) transaction(ctx context.Context, tx *Tx) (err error) {
 
 func (j *job[T]) perform(ctx context.Context, tx *Tx) (_ result.Outcome, err error) {
 	if j.refusal != nil {
-		return result.Final(j.refusal), nil
+		return (*result.Final)(j.refusal).Outcome(), nil
 	}
 	if err := tx.lend(ctx, func(ctx context.Context, tx *Tx) (err error) {
 		j.value, err = j.fn(ctx, tx)
@@ -213,6 +214,10 @@ func (j *job[T]) answer() (zero T, _ error) {
 		return zero, fmt.Errorf("%w (it is in this transaction, or its function called Commit)", onceward.ErrInProgress)
 	default:
 		j.options.MarkReplayed()
-		return result.Replay(j.codec, found.outcome.String)
+		value, final, err := result.Replay(j.codec, found.outcome.String)
+		if final != nil {
+			return zero, (*onceward.FinalError)(final)
+		}
+		return value, err
 	}
 }

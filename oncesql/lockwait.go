@@ -46,13 +46,14 @@ func (tx *Tx) waitAtMost(ctx context.Context, wait time.Duration, run func(ctx c
 
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	if d == MySQL {
+		tx.mysql.restoreWait = restore
+	}
 	err = run(bounded, tx.db.dialect.waitPrefix(wait))
-	// After an error, PostgreSQL's rollback restores the setting.
-	if restore != "" && (err == nil || d == MySQL) {
-		_, restoreErr := tx.ExecContext(context.WithoutCancel(ctx), restore)
-		if err = cmp.Or(err, restoreErr); restoreErr != nil && d == MySQL {
-			tx.mysql.restore = append(tx.mysql.restore, restore)
-		}
+	if d == MySQL {
+		err = cmp.Or(err, tx.restoreWait())
+	} else if restore != "" && err == nil { // after an error, the rollback restores it
+		err = tx.execAll(ctx, restore)
 	}
 	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
 		return ErrLockTimeout // the caller's context has not ended, so its error would mislead
@@ -100,4 +101,14 @@ func (d *dialect) waitPrefix(wait time.Duration) string {
 
 func roundUp(d, unit time.Duration) int {
 	return int((d + unit - 1) / unit)
+}
+
+// restoreWait undoes setMySQLWait, unless that has been done.
+func (tx *Tx) restoreWait() (err error) {
+	if m := tx.mysql; m.restoreWait != "" {
+		if _, err = tx.Tx.ExecContext(context.Background(), m.restoreWait); err == nil {
+			m.restoreWait = ""
+		}
+	}
+	return err
 }

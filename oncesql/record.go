@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/attemptid"
 	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/result"
 )
@@ -44,7 +44,7 @@ func scanRecord(row *sql.Row) (*record, error) {
 // claim is one call's bid for a key.
 type claim struct {
 	scope, id []byte
-	attempt   [call.AttemptLen]byte // tells this call's own commit from a rival's
+	attempt   [attemptid.Len]byte // tells this call's own commit from a rival's
 	input     input.Input
 	retention time.Duration
 }

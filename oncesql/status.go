@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/result"
 )
 
 // Status says what the dedup table has for key: its State is Done or Absent. A run that has not committed is Absent.
 func (db *DB) Status(ctx context.Context, key onceward.Key) (onceward.Status, error) {
-	if err := call.CheckKey(key.Scope, key.ID); err != nil {
+	if err := check.Key(key.Scope, key.ID); err != nil {
 		return onceward.Status{}, err
 	}
 	var found *record
@@ -30,9 +30,9 @@ func (db *DB) Status(ctx context.Context, key onceward.Key) (onceward.Status, er
 		Began: time.UnixMilli(found.createdAt),
 		TTL:   time.Duration(found.millisLeft) * time.Millisecond,
 	}
-	var encoded string
-	if encoded, status.Err = result.Split(found.outcome.String); status.Err == nil {
-		status.Result = []byte(encoded)
+	var final *result.Final
+	if status.Result, final, status.Err = result.Split(found.outcome.String); final != nil {
+		status.Err = (*onceward.FinalError)(final)
 	}
 	return status, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/oncetest"
 )
@@ -67,7 +68,7 @@ func ExampleEnv_LoseLock() {
 	t, ctx := new(exampleT), context.Background()
 	defer t.end()
 	env := oncetest.New(t)
-	locks := must(lock.New(env.Client, lock.Config{}))
+	locks := must.Get(lock.New(env.Client, lock.Config{}))
 
 	err := locks.With(ctx, "account:7", func(context.Context, int64) error {
 		env.LoseLock("account:7")

@@ -1,14 +1,12 @@
 package oncetest
 
 import (
-	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/onceward/onceward/lua"
+	"github.com/onceward/onceward/internal/engine"
 )
 
 // Outage makes Redis unavailable to every Client until end is called, or the test
@@ -35,7 +33,7 @@ func (e *Env) AbandonRuns(fn func()) {
 	if e.faults.abandoned.Load() == before {
 		e.t.Fatalf("oncetest: no run gave an answer inside AbandonRuns")
 	}
-	e.Advance(e.engine().Lease + e.engine().SettleDelay)
+	e.Advance(e.Client.Config().Lease + e.Client.Config().SettleDelay)
 }
 
 // LoseLock takes a lock from its holder, as a lease that ran out would, so that
@@ -45,60 +43,27 @@ func (e *Env) AbandonRuns(fn func()) {
 // It fails the test if the lock is not held.
 func (e *Env) LoseLock(name string) {
 	e.t.Helper()
-	names := e.engine().Keys
+	names := engine.Of(e.Client).Keys
 	if !e.server.Del(names.ForLock(name, false).Lock) && !e.server.Del(names.ForLock(name, true).Lock) {
 		e.t.Errorf("oncetest: the lock %q is not held", name)
 	}
 }
 
-// faults is a go-redis hook. Onceward sends all its scripts in pipelines.
 type faults struct{ outages, abandoning, abandoned atomic.Int64 }
 
-// An outageError counts as the server's own, which Onceward does not wait out.
-type outageError struct{}
-
-func (outageError) Error() string { return "oncetest: the test has caused an outage" }
-func (outageError) RedisError()   {}
-
-func (*faults) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (f *faults) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if f.outages.Load() > 0 {
-			return outageError{}
-		}
-		return next(ctx, cmd)
+// abandon is a Client's engine.Engine.Abandon.
+func (f *faults) abandon() bool {
+	abandon := f.abandoning.Load() > 0
+	if abandon {
+		f.abandoned.Add(1)
 	}
+	return abandon
 }
 
-func (f *faults) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if f.outages.Load() > 0 {
-			for _, cmd := range cmds {
-				cmd.SetErr(outageError{})
-			}
-			return outageError{}
-		}
-		if f.abandoning.Load() > 0 {
-			if cmds = slices.DeleteFunc(slices.Clone(cmds), f.swallowFinish); len(cmds) == 0 {
-				return nil
-			}
-		}
-		return next(ctx, cmds)
+// refuse is the server's hook before each command. Onceward does not wait out an error like this one.
+func (f *faults) refuse(client *server.Peer, _ string, _ ...string) (refused bool) {
+	if refused = f.outages.Load() > 0; refused {
+		client.WriteError("ERR oncetest: the test has caused an outage")
 	}
-}
-
-// swallowFinish answers cmd in Redis's place if it would store the ends of runs.
-func (f *faults) swallowFinish(cmd redis.Cmder) bool {
-	script, isScript := cmd.(interface{ SetVal([]string) })
-	args := cmd.Args() // EVALSHA, the script, the number of keys, and the rest
-	for _, finish := range []*lua.Script{lua.RecordFinish, lua.RecordFinishParcel} {
-		if isScript && len(args) > 2 && args[1] == &finish.SHA {
-			keys, _ := args[2].(int)
-			script.SetVal(slices.Repeat([]string{"+"}, keys/finish.Keys))
-			f.abandoned.Add(1)
-			return true
-		}
-	}
-	return false
+	return refused
 }

@@ -68,13 +68,13 @@ func (e *Env) NewClient() *onceward.Client {
 	e.t.Helper()
 	// The address is never dialled, but go-redis would look up a host name.
 	rdb := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: e.dial})
-	rdb.AddHook(&e.faults)
 	e.t.Cleanup(func() { _ = rdb.Close() })
 
 	c, err := onceward.New(rdb, e.config)
 	if err != nil {
 		e.t.Fatalf("oncetest: %v", err)
 	}
+	engine.Of(c).Abandon = e.faults.abandon
 	e.t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -84,6 +84,7 @@ func (e *Env) dial(context.Context, string, string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.server.Server().SetPreHook(e.faults.refuse) // the server exists from the first Dial on
 	return newBufferedConn(pipe), nil
 }
 
@@ -107,5 +108,3 @@ func (e *Env) Now() time.Time {
 	defer e.mu.Unlock()
 	return e.now
 }
-
-func (e *Env) engine() *engine.Engine { return (*engine.Handle)(e.Client).Engine() }

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/oncetest"
 	"github.com/onceward/onceward/token"
@@ -32,13 +33,6 @@ type counter struct{ atomic.Int64 }
 
 func (c *counter) run(context.Context) (int64, error) { return c.Add(1), nil }
 func (c *counter) count() int                         { return int(c.Load()) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // complaints is a test whose failures are collected.
 type complaints struct {
@@ -62,14 +56,14 @@ func (c *complaints) want(text string) {
 func TestOnlyAdvanceExpiresThings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		env, ctx := oncetest.NewWith(t, onceward.Config{Retention: time.Hour}), t.Context()
-		tokens := must(token.New(env.Client, token.Config{TTL: time.Hour}))
-		limit := must(window.New(env.Client, window.Config{Name: "w", Limit: 1, Per: time.Hour}))
+		tokens := must.Get(token.New(env.Client, token.Config{TTL: time.Hour}))
+		limit := must.Get(window.New(env.Client, window.Config{Name: "w", Limit: 1, Per: time.Hour}))
 		owner := token.Owner{Subject: "ann"}
-		early, late := must(tokens.Issue(ctx, owner)), must(tokens.Issue(ctx, owner))
+		early, late := must.Get(tokens.Issue(ctx, owner)), must.Get(tokens.Issue(ctx, owner))
 		var runs counter
 		look := func() string {
-			return fmt.Sprint(must(env.Client.First(ctx, key, time.Hour)), must(limit.Allow(ctx, "ann")).Allowed,
-				must(onceward.Do(ctx, env.Client, key, runs.run)))
+			return fmt.Sprint(must.Get(env.Client.First(ctx, key, time.Hour)), must.Get(limit.Allow(ctx, "ann")).Allowed,
+				must.Get(onceward.Do(ctx, env.Client, key, runs.run)))
 		}
 
 		look()
@@ -89,7 +83,7 @@ func TestOutageFailsCallsAtOnceAndLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		env, ctx := oncetest.New(t), t.Context()
 		var runs counter
-		must(onceward.Do(ctx, env.Client, key, runs.run))
+		must.Get(onceward.Do(ctx, env.Client, key, runs.run))
 
 		end, began := env.Outage(), time.Now()
 		for _, c := range []*onceward.Client{env.Client, env.NewClient()} {
@@ -104,7 +98,7 @@ func TestOutageFailsCallsAtOnceAndLosesNothing(t *testing.T) {
 
 		end()
 		end()
-		if got := must(onceward.Do(ctx, env.Client, key, runs.run)); got != 1 || runs.count() != 1 {
+		if got := must.Get(onceward.Do(ctx, env.Client, key, runs.run)); got != 1 || runs.count() != 1 {
 			t.Errorf("after the outage: the result is %d after %d runs", got, runs.count())
 		}
 	})
@@ -113,12 +107,12 @@ func TestOutageFailsCallsAtOnceAndLosesNothing(t *testing.T) {
 func TestResultOfARunThatEndsInAnOutageIsSavedAfterIt(t *testing.T) {
 	env := oncetest.New(t)
 	var end func()
-	must(onceward.Do(t.Context(), env.Client, key, func(context.Context) (int64, error) {
+	must.Get(onceward.Do(t.Context(), env.Client, key, func(context.Context) (int64, error) {
 		end = env.Outage()
 		return 7, nil
 	}))
 	end()
-	if got := must(onceward.Do(t.Context(), env.NewClient(), key, new(counter).run)); got != 7 {
+	if got := must.Get(onceward.Do(t.Context(), env.NewClient(), key, new(counter).run)); got != 7 {
 		t.Errorf("the retry got %d", got)
 	}
 }
@@ -130,7 +124,7 @@ func TestAbandonedRunsAreUnknownAndReadyToReconcile(t *testing.T) {
 	env.AbandonRuns(func() {
 		var wg sync.WaitGroup
 		for i := range 20 {
-			wg.Go(func() { must(onceward.Do(ctx, env.Client, onceward.Key{ID: strconv.Itoa(i)}, runs.run)) })
+			wg.Go(func() { must.Get(onceward.Do(ctx, env.Client, onceward.Key{ID: strconv.Itoa(i)}, runs.run)) })
 		}
 		wg.Wait()
 	})
@@ -140,13 +134,13 @@ func TestAbandonedRunsAreUnknownAndReadyToReconcile(t *testing.T) {
 		if _, err := onceward.Do(ctx, env.Client, key, runs.run); !errors.Is(err, onceward.ErrUnknownOutcome) {
 			t.Fatalf("the retry got %v", err)
 		}
-		must(onceward.Do(ctx, env.Client, key, runs.run, onceward.WithReconcile(func(_ context.Context, run onceward.UnknownRun) (int64, error) {
+		must.Get(onceward.Do(ctx, env.Client, key, runs.run, onceward.WithReconcile(func(_ context.Context, run onceward.UnknownRun) (int64, error) {
 			if !run.Began.Equal(began) {
 				t.Errorf("the run began at %v, want %v", run.Began, began)
 			}
 			return -1, nil
 		})))
-		if got := must(onceward.Do(ctx, env.Client, key, runs.run)); got != -1 {
+		if got := must.Get(onceward.Do(ctx, env.Client, key, runs.run)); got != -1 {
 			t.Errorf("after reconciling, the result is %d", got)
 		}
 	}
@@ -156,11 +150,11 @@ func TestLostLockEndsItsHoldersContext(t *testing.T) {
 	for _, config := range []lock.Config{{}, {BareNames: true}} {
 		synctest.Test(t, func(t *testing.T) {
 			env := oncetest.New(t)
-			locks := must(lock.New(env.Client, config))
-			held := must(locks.Lock(t.Context(), "account:7"))
+			locks := must.Get(lock.New(env.Client, config))
+			held := must.Get(locks.Lock(t.Context(), "account:7"))
 			env.LoseLock("account:7")
 
-			next := must(locks.TryLock(t.Context(), "account:7"))
+			next := must.Get(locks.TryLock(t.Context(), "account:7"))
 			<-held.Context().Done()
 			if cause := context.Cause(held.Context()); !errors.Is(cause, lock.ErrLost) || next.Fence() <= held.Fence() {
 				t.Errorf("the cause is %v, and the fence went from %d to %d", cause, held.Fence(), next.Fence())
@@ -175,7 +169,7 @@ func TestLostLockEndsItsHoldersContext(t *testing.T) {
 func TestRunWithALargeResultCanBeAbandoned(t *testing.T) {
 	env, key := oncetest.New(t), onceward.Key{ID: "report"}
 	report := func(context.Context) (string, error) { return strings.Repeat("line\n", 10_000), nil }
-	env.AbandonRuns(func() { must(onceward.Do(t.Context(), env.Client, key, report)) })
+	env.AbandonRuns(func() { must.Get(onceward.Do(t.Context(), env.Client, key, report)) })
 	if _, err := onceward.Do(t.Context(), env.Client, key, report); !errors.Is(err, onceward.ErrUnknownOutcome) {
 		t.Errorf("the retry got %v", err)
 	}
@@ -230,8 +224,8 @@ func TestHandlerActsOnceGivesEachCopyTheBody(t *testing.T) {
 	env := oncetest.New(t)
 	var runs counter
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		id := string(must(io.ReadAll(r.Body)))
-		fmt.Fprint(w, id, must(onceward.Do(r.Context(), env.Client, onceward.Key{ID: id}, runs.run)))
+		id := string(must.Get(io.ReadAll(r.Body)))
+		fmt.Fprint(w, id, must.Get(onceward.Do(r.Context(), env.Client, onceward.Key{ID: id}, runs.run)))
 	})
 	responses := oncetest.HandlerActsOnce(t, handler, httptest.NewRequest(http.MethodPost, "/", strings.NewReader("run ")), runs.count)
 	for _, response := range responses {

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/token"
 )
 
@@ -30,9 +31,9 @@ func (s shop) begin(issued string) *fixture.Run {
 func (s shop) wantState(issued string, want onceward.State) {
 	s.t.Helper()
 	key, err := buyer.Key(issued)
-	fixture.Must(s.t, err)
+	must.OK(s.t, err)
 	status, err := s.Status(s.t.Context(), key)
-	fixture.Must(s.t, err)
+	must.OK(s.t, err)
 	fixture.Equal(s.t, "the state", status.State, want)
 }
 
@@ -112,8 +113,8 @@ func TestUnknownSubmitIsListedAndResolved(t *testing.T) {
 			a.wantConsume(issued, token.ErrUsed)
 
 			for run, err := range b.UnknownRuns(t.Context(), nil) {
-				fixture.Must(t, err)
-				fixture.Must(t, b.Resolve(t.Context(), run.Key, resolution))
+				must.OK(t, err)
+				must.OK(t, b.Resolve(t.Context(), run.Key, resolution))
 			}
 		}
 		a.wantDo(issued, fixture.Never[string](t), "order-1", nil)

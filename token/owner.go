@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 )
 
 const tokenLen = 26 // of base32, as rand.Text writes it
@@ -23,7 +23,7 @@ type Owner struct {
 // [Store.UnknownRuns] report. It gives away neither the token nor the owner, so
 // it can be logged or stored with the effect. Space around a token is ignored.
 func (o Owner) Key(token string) (onceward.Key, error) {
-	if err := cmp.Or(call.CheckName("the owner's Subject", o.Subject), call.CheckLength("the owner's Purpose", o.Purpose)); err != nil {
+	if err := cmp.Or(check.Name("the owner's Subject", o.Subject), check.Length("the owner's Purpose", o.Purpose)); err != nil {
 		return onceward.Key{}, err
 	}
 	token = strings.TrimSpace(token)

@@ -15,8 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
@@ -49,39 +48,35 @@ type Config struct {
 	MaxPerSubject int
 }
 
-// tool keeps the embedded field unexported.
-type tool = adapter.Tool
-
 // A Store issues and spends tokens.
 type Store struct {
-	tool
-
-	engine     *engine.Engine   // whose records are tokens
-	client     *onceward.Client // on engine
+	client     *onceward.Client
+	engine     *engine.Engine
 	ttl, limit string
 }
 
 // New returns a Store on c. It does no I/O.
 func New(c *onceward.Client, config Config) (*Store, error) {
-	e := (*engine.Handle)(c).Engine()
+	e := engine.Of(c)
 	if e == nil {
 		return nil, engine.ErrNoClient
 	}
-	if err := call.Default("token.Config.TTL", &config.TTL, 2*time.Hour); err != nil {
+	if err := check.Default("token.Config.TTL", &config.TTL, 2*time.Hour); err != nil {
 		return nil, err
 	}
 	if config.MaxPerSubject < 0 {
 		return nil, errs.Invalid("token.Config.MaxPerSubject is negative")
 	}
-	e = e.ForTokens()
 	return &Store{
-		tool:   adapter.ToolOf(e),
 		engine: e,
-		client: (*onceward.Client)(e.Handle()),
-		ttl:    call.Millis(config.TTL),
+		client: c,
+		ttl:    lua.Millis(config.TTL),
 		limit:  strconv.Itoa(cmp.Or(config.MaxPerSubject, 10_000)),
 	}, nil
 }
+
+// Client returns the Client that s was made on.
+func (s *Store) Client() *onceward.Client { return s.client }
 
 // Issue returns a new token for owner: 130 random bits, in capital letters and
 // digits. Redis sees only its hash. An owner may hold several at once.
@@ -100,8 +95,8 @@ func (s *Store) Issue(ctx context.Context, owner Owner) (string, error) {
 	count := s.engine.Keys.Key(keys.TokenCount, key.Scope, "")
 	op := runner.NewOp(lua.RecordIssue, count, s.name(key), s.ttl, s.limit)
 	reply, err := s.engine.Runner.Do(ctx, op)
-	if reply != "+" && op.Unsettled() {
-		s.engine.Runner.Insist(runner.NewOp(lua.RecordUnissue, count, s.name(key)), 0)
+	if reply != "+" && op.MayHaveLanded() {
+		s.engine.Runner.FinishLater(runner.NewOp(lua.RecordUnissue, count, s.name(key)), 0)
 	}
 	if current.Conclude(reply == "+", err) != nil {
 		return "", err
@@ -124,7 +119,7 @@ func (s *Store) Consume(ctx context.Context, owner Owner, token string) error {
 	var spent *record.Run
 	key, err := owner.Key(token)
 	if err == nil {
-		request := record.Request{Key: s.name(key), Keep: s.engine.Retention, Token: true, Consume: true}
+		request := record.Request{Key: s.name(key), Keep: s.client.Config().Retention, Token: true, Consume: true}
 		spent, _, err = record.Claim(ctx, s.engine.Runner, request)
 	}
 	if errors.Is(err, ErrInvalid) {
@@ -146,7 +141,7 @@ func Do[T any](ctx context.Context, s *Store, owner Owner, token string, fn func
 	if err != nil {
 		return zero, s.refuseDo(ctx, err)
 	}
-	return onceward.Do(ctx, s.client, key, fn, options...)
+	return onceward.Do(ctx, s.client, ofToken(key), fn, options...)
 }
 
 // refuseDo tells the Observer of a Do that has no key to go on with.
@@ -164,20 +159,25 @@ func (s *Store) refuseDo(ctx context.Context, cause error) error {
 
 // Status is [onceward.Client.Status] for the [Owner.Key] of a token.
 func (s *Store) Status(ctx context.Context, key onceward.Key) (onceward.Status, error) {
-	return s.client.Status(ctx, key)
+	return s.client.Status(ctx, ofToken(key))
 }
 
 // UnknownRuns is [onceward.Client.UnknownRuns] for the runs of [Do].
 func (s *Store) UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[onceward.UnknownRun, error] {
-	return s.client.UnknownRuns(ctx, progress)
+	return s.client.UnknownRunsOf(ctx, onceward.TokenKind, progress)
 }
 
 // Resolve is [onceward.Client.Resolve] for the [Owner.Key] of a token. A run
 // that did not happen gives the token back, unless it has expired.
 func (s *Store) Resolve(ctx context.Context, key onceward.Key, resolution onceward.Resolution) error {
-	return s.client.Resolve(ctx, key, resolution)
+	return s.client.Resolve(ctx, ofToken(key), resolution)
 }
 
 func (s *Store) name(key onceward.Key) string {
 	return s.engine.Keys.Key(keys.Token, key.Scope, key.ID)
+}
+
+func ofToken(key onceward.Key) onceward.Key {
+	key.Kind = onceward.TokenKind
+	return key
 }

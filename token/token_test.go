@@ -13,9 +13,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/token"
 )
@@ -34,7 +35,7 @@ type shop struct {
 func open(t *testing.T, in *fixture.Instance, config token.Config) shop {
 	t.Helper()
 	store, err := token.New(in.Client, config)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	return shop{store, in, t}
 }
 
@@ -55,7 +56,7 @@ func onFakeClock(t *testing.T, config token.Config, test func(t *testing.T, a sh
 func (s shop) issue() string {
 	s.t.Helper()
 	issued, err := s.Issue(s.t.Context(), buyer)
-	fixture.Must(s.t, err)
+	must.OK(s.t, err)
 	return issued
 }
 
@@ -139,7 +140,7 @@ func TestPlainGetDelLosesATokenAfterLostReply(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
 	relay, name := d.Relay(t), d.Prefix+"plain"
 	rdb := relay.Client(t)
-	fixture.Must(t, rdb.Set(t.Context(), name, "valid", time.Hour).Err())
+	must.OK(t, rdb.Set(t.Context(), name, "valid", time.Hour).Err())
 	relay.DropReply(rig.Named("getdel"))
 	fixture.Equal(t, "what the owner is given", rdb.GetDel(t.Context(), name).Val(), "")
 }
@@ -153,7 +154,7 @@ func TestTokenWorksAfterItsConsumerHungUp(t *testing.T) {
 			onEach(t, func(t *testing.T, d *rig.Deployment, a, b shop) {
 				issued, held := a.issue(), hold(a.in.Relay, fixture.Script(t, d, lua.RecordClaim))
 				fixture.HangUp(t, held, func(ctx context.Context) (bool, error) { return true, a.Consume(ctx, buyer, issued) })
-				fixture.Must(t, a.in.Shutdown(t.Context()))
+				must.OK(t, a.in.Shutdown(t.Context()))
 				held.Release(t)
 				b.wantConsume(issued, nil)
 				b.wantConsume(issued, token.ErrUsed)
@@ -182,7 +183,7 @@ func TestIssuingIsBoundedForEachSubject(t *testing.T) {
 		time.Sleep(30 * time.Minute)
 		a.issue()
 		fixture.Is(t, fixture.Err(a.Issue(t.Context(), token.Owner{Subject: buyer.Subject, Purpose: "other"})), token.ErrTooMany)
-		fixture.Must(t, fixture.Err(a.Issue(t.Context(), token.Owner{Subject: "user-8"})))
+		must.OK(t, fixture.Err(a.Issue(t.Context(), token.Owner{Subject: "user-8"})))
 		a.wantConsume(oldest, nil)
 		time.Sleep(31 * time.Minute)
 		a.issue()
@@ -193,11 +194,11 @@ func TestTokensAndRunsAreApart(t *testing.T) {
 	onEach(t, func(t *testing.T, d *rig.Deployment, a, _ shop) {
 		issued := a.issue()
 		key, err := buyer.Key(issued)
-		fixture.Must(t, err)
+		must.OK(t, err)
 		a.wantDo(issued, fixture.Return("", io.EOF), "", io.EOF)
 		a.in.WantRun(key, "not the token's")
 
-		fixture.Must(t, d.Admin(t).Set(t.Context(), fixture.Name(d, keys.Token, key), "theirs", time.Hour).Err())
+		must.OK(t, d.Admin(t).Set(t.Context(), fixture.Name(d, keys.Token, key), "theirs", time.Hour).Err())
 		a.wantConsume(issued, onceward.ErrForeignValue)
 	})
 }
@@ -230,7 +231,7 @@ func TestBadInputIsRefusedWithoutAskingRedis(t *testing.T) {
 		fixture.Is(t, err, onceward.ErrInvalidArgument, reason)
 	}
 
-	fixture.Must(t, a.in.Close())
+	must.OK(t, a.in.Close())
 	fixture.Is(t, fixture.Err(a.Issue(ctx, buyer)), onceward.ErrClosed)
 	a.wantConsume(wellFormed, onceward.ErrClosed)
 	a.wantDo(wellFormed, fixture.Never[string](t), "", onceward.ErrClosed)

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/attemptid"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
@@ -24,11 +24,11 @@ import (
 
 // New returns a Window that every instance on c's Redis shares. It does no I/O.
 func New(c *onceward.Client, config Config) (*Window, error) {
-	e := (*engine.Handle)(c).Engine()
+	e := engine.Of(c)
 	if e == nil {
 		return nil, engine.ErrNoClient
 	}
-	if err := cmp.Or(call.CheckName("window.Config.Name", config.Name), config.check()); err != nil {
+	if err := cmp.Or(check.Name("window.Config.Name", config.Name), config.check()); err != nil {
 		return nil, err
 	}
 
@@ -45,7 +45,7 @@ func New(c *onceward.Client, config Config) (*Window, error) {
 	}
 	secret := bytes.Clone(config.Secret)
 	s.hashers.New = func() any { return &hasher{mac: hmac.New(sha256.New, secret)} }
-	return &Window{tool: adapter.ToolOf(e), counter: s}, nil
+	return &Window{client: c, counter: s}, nil
 }
 
 // shared counts in Redis.
@@ -85,7 +85,7 @@ func (s *shared) allow(ctx context.Context, subject string) (Decision, error) {
 	}
 	defer current.End()
 
-	id := call.NewAttempt()
+	id := attemptid.New()
 	key, attempt := s.key(subject), string(id[:])
 	op := runner.NewOp(lua.WindowAllow, key, attempt, s.limit, s.per, s.debounce)
 
@@ -94,11 +94,11 @@ func (s *shared) allow(ctx context.Context, subject string) (Decision, error) {
 	if err == nil {
 		decision, err = parseDecision(reply)
 	}
-	if op.Unsettled() {
+	if op.MayHaveLanded() {
 		if decision.Allowed {
-			attempt += "+" // it stays counted, and only its copy is marked
+			attempt += "+" // it stays counted, and only a late copy is stopped by the tombstone
 		}
-		s.giveBack(key, attempt)
+		s.undo(key, attempt)
 	}
 	return decision, current.Conclude(decision.Allowed, err)
 }
@@ -121,15 +121,15 @@ func (s *shared) reset(ctx context.Context, subject string) error {
 	}
 	defer current.End()
 
-	id := call.NewAttempt()
+	id := attemptid.New()
 	key, attempt := s.key(subject), string(id[:])
 	op := runner.NewOp(lua.WindowReset, key, attempt, s.per)
-	if _, err = s.engine.Runner.Do(ctx, op); err != nil && op.Unsettled() {
-		s.giveBack(key, attempt) // or it could land later, and wipe what came since
+	if _, err = s.engine.Runner.Do(ctx, op); err != nil && op.MayHaveLanded() {
+		s.undo(key, attempt) // or it could land later, and wipe what came since
 	}
 	return current.Conclude(true, err)
 }
 
-func (s *shared) giveBack(key, attempt string) {
-	s.engine.Runner.Insist(runner.NewOp(lua.WindowGiveBack, key, attempt, s.per), s.span)
+func (s *shared) undo(key, attempt string) {
+	s.engine.Runner.FinishLater(runner.NewOp(lua.WindowUndo, key, attempt, s.per), s.span)
 }

@@ -9,8 +9,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/onceward/onceward/internal/adapter"
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
 )
 
@@ -41,7 +41,7 @@ func (c Config) check() error {
 	if c.Limit < 1 || c.Limit > maxLimit {
 		return errs.Invalid("window.Config.Limit is %d, and must be from 1 to %d", c.Limit, maxLimit)
 	}
-	return call.CheckDuration("window.Config.Per", c.Per)
+	return check.Duration("window.Config.Per", c.Per)
 }
 
 // A Decision is the answer to one attempt.
@@ -51,23 +51,22 @@ type Decision struct {
 	RetryAfter time.Duration // until one would be, if this one was refused
 }
 
-// tool keeps the embedded field unexported.
-type tool = adapter.Tool
-
 // A Window counts the attempts of any number of subjects.
 type Window struct {
-	tool
-
+	client  *onceward.Client
 	counter interface {
 		allow(ctx context.Context, subject string) (Decision, error)
 		reset(ctx context.Context, subject string) error
 	}
 }
 
+// Client returns the Client that w was made on, or nil if it is from [NewLocal].
+func (w *Window) Client() *onceward.Client { return w.client }
+
 // Allow decides on one attempt by subject. An error is neither yes nor no, and
 // the attempt is not counted.
 func (w *Window) Allow(ctx context.Context, subject string) (Decision, error) {
-	if err := call.CheckName("the subject", subject); err != nil {
+	if err := check.Name("the subject", subject); err != nil {
 		return Decision{}, err
 	}
 	return w.counter.allow(ctx, subject)
@@ -75,7 +74,7 @@ func (w *Window) Allow(ctx context.Context, subject string) (Decision, error) {
 
 // Reset forgets subject's attempts.
 func (w *Window) Reset(ctx context.Context, subject string) error {
-	if err := call.CheckName("the subject", subject); err != nil {
+	if err := check.Name("the subject", subject); err != nil {
 		return err
 	}
 	return w.counter.reset(ctx, subject)

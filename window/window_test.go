@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncetest"
 	"github.com/onceward/onceward/window"
 )
@@ -150,6 +150,7 @@ func TestAbandonedAttemptIsNotCounted(t *testing.T) {
 }
 
 func TestCopyThatLandsAfterTheWindowIsNotCounted(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	const per = 200 * time.Millisecond
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
@@ -174,6 +175,7 @@ func TestCopyThatLandsAfterTheWindowIsNotCounted(t *testing.T) {
 }
 
 func TestCopyThatLandsAfterAResetIsNotCounted(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)

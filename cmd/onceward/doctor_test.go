@@ -9,7 +9,8 @@ import (
 
 	"github.com/onceward/onceward/internal/info"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 // wantDiagnosis wants exactly these findings that are not ok, each as "level check".
@@ -90,7 +91,7 @@ func TestDoctorTriesTheUsersACLOverTLS(t *testing.T) {
 	grant("")
 	o.fails("certificate", "doctor")
 	caFile := filepath.Join(t.TempDir(), "ca.pem")
-	must(0, os.WriteFile(caFile, d.CA, 0o600))
+	must.Do(os.WriteFile(caFile, d.CA, 0o600))
 	o.flags = []string{"--cacert", caFile}
 	o.wantDiagnosis("warning replicas")
 

@@ -1,31 +1,14 @@
 package main
 
 import (
-	"context"
 	"encoding/hex"
 	"errors"
-	"iter"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/token"
 )
-
-// records is what a Client has for the runs of Do, and a token Store for its own.
-type records interface {
-	Status(context.Context, onceward.Key) (onceward.Status, error)
-	Resolve(context.Context, onceward.Key, onceward.Resolution) error
-	UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[onceward.UnknownRun, error]
-}
-
-func (s session) records(ofTokens bool) (records, error) {
-	if ofTokens {
-		return token.New(s.client, token.Config{})
-	}
-	return s.client, nil
-}
 
 // A keyRef names a record, in the same way in the output and on the command line.
 type keyRef struct {
@@ -37,7 +20,8 @@ type keyRef struct {
 	Attempt string `json:"attempt,omitempty"` // the one that was in doubt when the key was shown
 }
 
-func refTo(key onceward.Key, ofToken bool, attempt string) keyRef {
+func refTo(key onceward.Key, attempt string) keyRef {
+	ofToken := key.Kind == onceward.TokenKind
 	if printable(key.Scope) && printable(key.ID) {
 		return keyRef{Token: ofToken, Attempt: attempt, Scope: key.Scope, ID: key.ID}
 	}
@@ -52,19 +36,21 @@ func (r *keyRef) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&r.Attempt, "attempt", "", "the attempt in doubt, as 'unknown' or 'status' showed it")
 }
 
-// find returns the key that r and id name, and the records that it belongs to.
-func (r keyRef) find(s session, id string) (onceward.Key, records, error) {
+// find returns the key that r and id name.
+func (r keyRef) find(id string) (onceward.Key, error) {
 	key := onceward.Key{Scope: r.Scope, ID: id}
 	if r.Hex {
 		scope, scopeErr := hex.DecodeString(key.Scope)
 		id, idErr := hex.DecodeString(key.ID)
 		if scopeErr != nil || idErr != nil {
-			return key, nil, errors.New("with --hex, the scope and the ID must be pairs of hexadecimal digits")
+			return key, errors.New("with --hex, the scope and the ID must be pairs of hexadecimal digits")
 		}
 		key = onceward.Key{Scope: string(scope), ID: string(id)}
 	}
-	all, err := s.records(r.Token)
-	return key, all, err
+	if r.Token {
+		key.Kind = onceward.TokenKind
+	}
+	return key, nil
 }
 
 // String is the arguments with which status and resolve find the record.

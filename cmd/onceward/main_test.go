@@ -14,7 +14,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) {
@@ -36,7 +37,7 @@ func operate(t *testing.T, d *rig.Deployment) operator {
 	if d.Kind == rig.Sentinel {
 		url += "?master_name=" + rig.MasterName
 	}
-	service := must(onceward.New(d.Client(t), onceward.Config{Prefix: d.Prefix, Logger: slog.New(slog.DiscardHandler)}))
+	service := must.Get(onceward.New(d.Client(t), onceward.Config{Prefix: d.Prefix, Logger: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { _ = service.Close() })
 	return operator{T: t, env: map[string]string{"REDIS_URL": url}, prefix: d.Prefix, service: service}
 }
@@ -100,17 +101,10 @@ func (o operator) leaveUnknown(keys ...onceward.Key) {
 func decode[T any](p printed) (values []T) {
 	for line := range strings.Lines(p.stdout) {
 		var value T
-		must(0, json.Unmarshal([]byte(line), &value))
+		must.Do(json.Unmarshal([]byte(line), &value))
 		values = append(values, value)
 	}
 	return values
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func TestConnectionFailureIsOneLineWithoutThePassword(t *testing.T) {

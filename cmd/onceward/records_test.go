@@ -16,7 +16,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
 )
@@ -25,10 +26,10 @@ func acme(id string) onceward.Key { return onceward.Key{Scope: "acme", ID: id} }
 
 func TestStatusTellsEachState(t *testing.T) {
 	onEachShape(t, func(o operator) {
-		must(o.do(acme("done"), "card 4242", nil))
+		must.Get(o.do(acme("done"), "card 4242", nil))
 		_, _ = o.do(acme("declined"), "", onceward.Final("declined", errors.New("no funds")))
 		o.leaveUnknown(acme("unknown"))
-		must(o.service.First(o.Context(), acme("guarded"), time.Hour))
+		must.Get(o.service.First(o.Context(), acme("guarded"), time.Hour))
 		status := func(args ...string) string {
 			return o.run(append([]string{"status", "--scope", "acme"}, args...)...).stdout
 		}
@@ -41,7 +42,7 @@ func TestStatusTellsEachState(t *testing.T) {
 		o.wantText(status("declined", "--json"), `"state":"done"`, `"final_code":"declined"`, "no funds")
 		o.wantText(status("unknown"), "unknown: ", "began")
 		o.wantText(status("guarded"), "absent: ", "First has seen")
-		must(onceward.Do(o.Context(), o.service, acme("running"), func(context.Context) (int, error) {
+		must.Get(onceward.Do(o.Context(), o.service, acme("running"), func(context.Context) (int, error) {
 			o.wantText(status("running"), "running: ")
 			o.fails("the key is running", "resolve", "--did-not-happen", "--scope", "acme", "running")
 			return 0, nil
@@ -55,7 +56,7 @@ func TestUnknownListsEveryRunInDoubtOldestFirst(t *testing.T) {
 	onEachShape(t, func(o operator) {
 		for i := range 30 {
 			o.leaveUnknown(acme("doubt-" + strconv.Itoa(i)))
-			must(o.do(acme("done-"+strconv.Itoa(i)), "", nil))
+			must.Get(o.do(acme("done-"+strconv.Itoa(i)), "", nil))
 		}
 		p := o.run("unknown", "--json")
 		o.wantText(p.stderr, "30 unknown runs among 60 records")
@@ -130,7 +131,7 @@ func pasted(t *testing.T, text string) []string {
 	}
 	shell := exec.CommandContext(t.Context(), "bash", "-c", `printf '%s\0' `+text)
 	shell.Dir = t.TempDir()
-	return strings.Split(strings.TrimSuffix(string(must(shell.Output())), "\x00"), "\x00")
+	return strings.Split(strings.TrimSuffix(string(must.Get(shell.Output())), "\x00"), "\x00")
 }
 
 // resolveListed pastes each key that unknown prints after resolve.
@@ -145,11 +146,11 @@ func (o operator) resolveListed(verdict string) {
 
 func TestUnknownTokenRunIsListedAndGivenBack(t *testing.T) {
 	onEachShape(t, func(o operator) {
-		tokens, owner := must(token.New(o.service, token.Config{})), token.Owner{Subject: "ann"}
-		issued := must(tokens.Issue(o.Context(), owner))
+		tokens, owner := must.Get(token.New(o.service, token.Config{})), token.Owner{Subject: "ann"}
+		issued := must.Get(tokens.Issue(o.Context(), owner))
 		_, _ = token.Do(o.Context(), tokens, owner, issued, func(context.Context) (int, error) { return 0, io.EOF })
 
-		key := must(owner.Key(issued))
+		key := must.Get(owner.Key(issued))
 		o.wantText(o.run("status", "--token", "--scope", key.Scope, "--", key.ID).stdout, "unknown: ")
 		o.resolveListed("--did-not-happen")
 		if err := tokens.Consume(o.Context(), owner, issued); err != nil {
@@ -181,9 +182,9 @@ func TestUsersTextStaysTextAndCanBePastedBack(t *testing.T) {
 
 		id := strconv.Itoa(i)
 		_, _ = o.do(acme("final"+id), "", onceward.Final(text, errors.New(text)))
-		must(onceward.Do(o.Context(), o.service, acme("value"+id), func(context.Context) (string, error) { return text, nil },
+		must.Get(onceward.Do(o.Context(), o.service, acme("value"+id), func(context.Context) (string, error) { return text, nil },
 			onceward.WithCodec(rawCodec{})))
-		held := must(must(lock.New(o.service, lock.Config{Label: text})).Lock(o.Context(), text))
+		held := must.Get(must.Get(lock.New(o.service, lock.Config{Label: text})).Lock(o.Context(), text))
 		defer func() { _ = held.Unlock(o.Context()) }()
 
 		for _, format := range []string{"--json=false", "--json"} {
@@ -213,7 +214,7 @@ func TestJSONIsInertAndMeansTheSame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text")
 		var out strings.Builder
-		must(0, printJSON(&out, text))
+		must.Do(printJSON(&out, text))
 		if !isInert(out.String()) || decode[string](printed{stdout: out.String()})[0] != text {
 			t.Fatalf("it became %q", out.String())
 		}
@@ -222,8 +223,8 @@ func TestJSONIsInertAndMeansTheSame(t *testing.T) {
 
 func TestLocksShowsHoldersAndQueues(t *testing.T) {
 	onEachShape(t, func(o operator) {
-		locks := must(lock.New(o.service, lock.Config{Label: "web-1"}))
-		quiet, busy := must(locks.Lock(o.Context(), "account:1")), must(locks.Lock(o.Context(), "account:2"))
+		locks := must.Get(lock.New(o.service, lock.Config{Label: "web-1"}))
+		quiet, busy := must.Get(locks.Lock(o.Context(), "account:1")), must.Get(locks.Lock(o.Context(), "account:2"))
 		waited := make(chan error)
 		go func() {
 			waited <- locks.With(o.Context(), "account:2", func(context.Context, int64) error { return nil })
@@ -238,14 +239,14 @@ func TestLocksShowsHoldersAndQueues(t *testing.T) {
 			o.Errorf("the locks are %+v", listed)
 		}
 		o.wantText(o.run("locks", "account:1", "free").stdout, "web-1", "nobody")
-		must(0, errors.Join(quiet.Unlock(o.Context()), busy.Unlock(o.Context()), <-waited))
+		must.Do(errors.Join(quiet.Unlock(o.Context()), busy.Unlock(o.Context()), <-waited))
 		o.wantText(o.run("locks").stderr, "0 locks held")
 
 		name := "bare:" + o.prefix
-		bare := must(must(lock.New(o.service, lock.Config{BareNames: true})).Lock(o.Context(), name))
+		bare := must.Get(must.Get(lock.New(o.service, lock.Config{BareNames: true})).Lock(o.Context(), name))
 		o.wantText(o.run("locks", "--bare", name).stdout, bare.ID())
 		o.fails("name the locks", "locks", "--bare")
-		must(0, bare.Unlock(o.Context()))
+		must.Do(bare.Unlock(o.Context()))
 	})
 }
 

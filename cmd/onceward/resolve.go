@@ -41,15 +41,15 @@ func (a *app) resolveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		key, all, err := ref.find(s, args[0])
+		key, err := ref.find(args[0])
 		if err != nil {
 			return err
 		}
-		if err := all.Resolve(ctx, key, resolution.OfAttempt(ref.Attempt)); err != nil {
-			return explainUnresolved(ctx, all, key, err)
+		if err := s.client.Resolve(ctx, key, resolution.OfAttempt(ref.Attempt)); err != nil {
+			return explainUnresolved(ctx, s.client, key, err)
 		}
 
-		resolved := refTo(key, ref.Token, "")
+		resolved := refTo(key, "")
 		if a.json {
 			return printJSON(a.stdout, struct {
 				keyRef
@@ -81,7 +81,7 @@ func (v verdict) resolution(hasResult bool) (_ onceward.Resolution, consequence 
 	return onceward.Resolution{}, "", err
 }
 
-func explainUnresolved(ctx context.Context, all records, key onceward.Key, err error) error {
+func explainUnresolved(ctx context.Context, c *onceward.Client, key onceward.Key, err error) error {
 	if errors.Is(err, onceward.ErrUnavailable) {
 		return fmt.Errorf("%w; 'onceward status' tells whether the resolution was stored", err)
 	}
@@ -90,7 +90,7 @@ func explainUnresolved(ctx context.Context, all records, key onceward.Key, err e
 			"get the key with its --attempt from 'onceward status', look into it again, and resolve that")
 	}
 	if errors.Is(err, onceward.ErrNotUnknown) {
-		if status, err := all.Status(ctx, key); err == nil {
+		if status, err := c.Status(ctx, key); err == nil {
 			return fmt.Errorf("nothing was changed: the key is %s, and only an unknown run can be resolved", status.State)
 		}
 	}

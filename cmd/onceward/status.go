@@ -21,15 +21,15 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: "  onceward status --scope acme order-7",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.connected(func(ctx context.Context, s session, args []string) error {
-			key, all, err := ref.find(s, args[0])
+			key, err := ref.find(args[0])
 			if err != nil {
 				return err
 			}
-			status, err := all.Status(ctx, key)
+			status, err := s.client.Status(ctx, key)
 			if err != nil {
 				return err
 			}
-			report := reportOn(refTo(key, ref.Token, status.Attempt), status, showResult)
+			report := reportOn(refTo(key, status.Attempt), status, showResult)
 			if a.json {
 				return printJSON(a.stdout, report)
 			}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward"
 )
 
 const progressEvery = time.Second
@@ -21,9 +23,9 @@ func (a *app) unknownCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: a.connected(func(ctx context.Context, s session, _ []string) error {
 			scan := scan{app: a, told: time.Now()}
-			err := scan.through(ctx, s, false)
+			err := scan.through(ctx, s, "")
 			if err == nil {
-				err = scan.through(ctx, s, true)
+				err = scan.through(ctx, s, onceward.TokenKind)
 			}
 
 			// What was found is worth having even if the scan was cut short.
@@ -54,17 +56,14 @@ type scan struct {
 	told    time.Time
 }
 
-func (s *scan) through(ctx context.Context, session session, ofTokens bool) error {
-	all, err := session.records(ofTokens)
-	if err != nil {
-		return err
-	}
+func (s *scan) through(ctx context.Context, session session, kind onceward.Kind) error {
 	before := s.records
-	for run, err := range all.UnknownRuns(ctx, func(records int) { s.advance(before + records) }) {
+	for run, err := range session.client.UnknownRunsOf(ctx, kind, func(records int) { s.advance(before + records) }) {
 		if err != nil {
 			return err
 		}
-		s.found = append(s.found, unknownRun{refTo(run.Key, ofTokens, run.Attempt), run.Began.UTC()})
+		run.Key.Kind = kind
+		s.found = append(s.found, unknownRun{refTo(run.Key, run.Attempt), run.Began.UTC()})
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func (l ledger) hasPaid(ctx context.Context, id string) (bool, error) {
 
 // A tally is what has come of a queue's entries so far.
 type tally struct {
-	paid, paidTwice, parked, unsettled int64
+	paid, paidTwice, parked, mayHaveLanded int64
 }
 
 func (l ledger) tally(ctx context.Context) (tally, error) {
@@ -69,9 +69,9 @@ func (l ledger) tally(ctx context.Context) (tally, error) {
 	}
 
 	progress := groups.Val()[0]
-	t := tally{paid: int64(len(payments.Val())), parked: parked.Val(), unsettled: progress.Pending}
+	t := tally{paid: int64(len(payments.Val())), parked: parked.Val(), mayHaveLanded: progress.Pending}
 	if len(newest.Val()) > 0 && newest.Val()[0].ID != progress.LastDeliveredID {
-		t.unsettled++ // at least
+		t.mayHaveLanded++ // at least
 	}
 	for _, times := range payments.Val() {
 		if times != "1" {

@@ -14,7 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -98,19 +99,12 @@ func wantSettled(t *testing.T, q queue, want tally) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestKilledWorkersPaymentsAreMadeOnce(t *testing.T) {
 	for _, kind := range []rig.Kind{rig.Single, rig.Cluster} {
 		t.Run(string(kind), func(t *testing.T) {
 			d, q := newQueue(t, kind)
 			want, err := publishSamples(t.Context(), q)
-			must(t, err)
+			must.OK(t, err)
 
 			// Each dies in a plain payment, since those are published first.
 			for _, point := range []string{"before", "after"} {
@@ -132,7 +126,7 @@ func TestKilledWorkersPaymentsAreMadeOnce(t *testing.T) {
 func TestRollingRestartLeavesNoPaymentInDoubt(t *testing.T) {
 	d, q := newQueue(t, rig.Single)
 	want, err := publishSamples(t.Context(), q)
-	must(t, err)
+	must.OK(t, err)
 
 	old := []*rig.Child{workerRole.Start(t, d, "before", patientLease), workerRole.Start(t, d, "after", patientLease)}
 	for _, w := range old {
@@ -148,7 +142,7 @@ func TestRollingRestartLeavesNoPaymentInDoubt(t *testing.T) {
 
 func TestEntriesThatCanNeverBePaidAreParkedWithTheirCause(t *testing.T) {
 	d, q := newQueue(t, rig.Single)
-	must(t, q.create(t.Context()))
+	must.OK(t, q.create(t.Context()))
 	causes := map[string]string{}
 	for _, entry := range []struct{ id, cents, cause string }{
 		{"plain-1", "1", ""}, {"plain-1", "2", "different input"}, {"plain-2", "lots", "malformed"}, {"", "1", "ID is empty"},

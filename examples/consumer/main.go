@@ -104,7 +104,7 @@ func publishSamples(ctx context.Context, q queue) (want tally, err error) {
 
 func awaitSettled(ctx context.Context, bank ledger) (tally, error) {
 	for {
-		if t, err := bank.tally(ctx); err != nil || t.unsettled == 0 {
+		if t, err := bank.tally(ctx); err != nil || t.mayHaveLanded == 0 {
 			return t, err
 		}
 		time.Sleep(50 * time.Millisecond)

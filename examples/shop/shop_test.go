@@ -17,7 +17,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
 
@@ -40,6 +41,7 @@ func Example() {
 }
 
 func TestDrillPassesAgainAndAgainOnRealRedis(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	d := rig.Start(t, rig.Single)
 	for range 2 {
@@ -57,7 +59,7 @@ func TestDrillFailsWhenTheInstancesShareNoRedis(t *testing.T) {
 	s := new(shop)
 	defer s.close()
 	for _, name := range []string{"A", "B"} {
-		must(0, s.addInstance(t.Context(), name, redis.NewClient(&redis.Options{Addr: rig.Start(t, rig.Miniredis).Addrs[0]})))
+		must.Do(s.addInstance(t.Context(), name, redis.NewClient(&redis.Options{Addr: rig.Start(t, rig.Miniredis).Addrs[0]})))
 	}
 	var out strings.Builder
 	if err := s.drill(t.Context(), &out); err == nil || len(regexp.MustCompile(`(?m)^(First|Do).* 2 .*NO$`).FindAllString(out.String(), -1)) != 2 {
@@ -93,10 +95,10 @@ func openShop(t *testing.T) (front *url.URL) {
 		closed <- run(t.Context(), "", anyPort, false, out)
 		_ = out.Close()
 	}()
-	t.Cleanup(func() { must(0, <-closed) })
+	t.Cleanup(func() { must.Do(<-closed) })
 	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
 		if at := regexp.MustCompile(`http://\S+`).FindString(scanner.Text()); at != "" {
-			return must(url.Parse(at))
+			return must.Get(url.Parse(at))
 		}
 	}
 	t.Fatal("the shop did not open")
@@ -104,7 +106,7 @@ func openShop(t *testing.T) (front *url.URL) {
 }
 
 func visit(t *testing.T, front *url.URL) *browser {
-	b := &browser{http.Client{Jar: must(cookiejar.New(nil))}, front}
+	b := &browser{http.Client{Jar: must.Get(cookiejar.New(nil))}, front}
 	if _, page, err := b.send(t, http.MethodGet, "/"); err != nil || !strings.Contains(page, "Pay $42.00") {
 		t.Fatalf("the page is %q, %v", page, err)
 	}
@@ -112,9 +114,9 @@ func visit(t *testing.T, front *url.URL) *browser {
 }
 
 func (b *browser) send(t *testing.T, method, path string) (instance, body string, _ error) {
-	request := must(http.NewRequestWithContext(t.Context(), method, b.front.String()+path, nil))
+	request := must.Get(http.NewRequestWithContext(t.Context(), method, b.front.String()+path, nil))
 	request.Header.Set(oncehttp.KeyHeader, "k")
-	response := must(b.Do(request))
+	response := must.Get(b.Do(request))
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	return response.Header.Get(instanceHeader), string(data), err
@@ -137,16 +139,9 @@ func TestRetryAfterADroppedResponseReachesTheOtherInstance(t *testing.T) {
 		_, ledger, _ := b.send(t, http.MethodGet, "/orders/7/charges")
 
 		var charges []charge
-		must(0, errors.Join(err, json.Unmarshal([]byte(ledger), &charges)))
+		must.Do(errors.Join(err, json.Unmarshal([]byte(ledger), &charges)))
 		if len(charges) != test.charges || charges[0].Instance == instance || !strings.Contains(ledger, strings.TrimSpace(receipt)) {
 			t.Errorf("%s: instance %s answered %s, and the ledger is %s", test.route, instance, receipt, ledger)
 		}
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

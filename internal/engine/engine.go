@@ -3,7 +3,6 @@ package engine
 
 import (
 	"log/slog"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,40 +14,36 @@ import (
 	"github.com/onceward/onceward/observe"
 )
 
-// Settings is onceward.Config, checked and with defaults filled in.
-type Settings struct {
-	Lease, Retention, KeepUnknown time.Duration
-	Wait, LongestRun, SettleDelay time.Duration
-	Logger                        *slog.Logger
-	Observer                      observe.Observer // may be nil
-}
-
-// An Engine does not change once it is made.
+// An Engine is the parts of a Client. It does not change once it is in use.
 type Engine struct {
-	Settings
-	Keys    keys.Namer
-	Records keys.Kind // what Do, Status and Resolve work on: runs, or tokens
-	Runner  *runner.Runner
-	Wake    *wake.Hub
+	Logger   *slog.Logger
+	Observer observe.Observer // may be nil
+	Keys     keys.Namer
+	Runner   *runner.Runner
+	Wake     *wake.Hub
 
 	Leases  *lease.Group
 	Waiters *record.Waiters
+
+	// Abandon, which only package oncetest sets, says whether a run that has given its
+	// answer is to be left as if its process had died.
+	Abandon func() bool
 
 	calls, waits *gate
 }
 
 // New returns an Engine on rdb. It does no I/O.
-func New(rdb redis.UniversalClient, names keys.Namer, settings Settings, config runner.Config) (*Engine, error) {
-	config.Channel, config.Logger, config.Observer = names.Channel(), settings.Logger, settings.Observer
+func New(rdb redis.UniversalClient, names keys.Namer, config runner.Config) (*Engine, error) {
+	config.Channel = names.Channel()
 	r, err := runner.New(rdb, config)
 	if err != nil {
 		return nil, err
 	}
 	hub := wake.New(r.Life(), rdb, names.Channel())
 	return &Engine{
-		Settings: settings,
+		Logger:   config.Logger,
+		Observer: config.Observer,
 		Keys:     names,
-		Records:  keys.Run,
 		Runner:   r,
 		Wake:     hub,
 		Leases:   new(lease.Group),
@@ -58,12 +53,6 @@ func New(rdb redis.UniversalClient, names keys.Namer, settings Settings, config 
 	}, nil
 }
 
-// ForTokens returns the same Engine, with tokens for its records.
-func (e Engine) ForTokens() *Engine {
-	e.Records = keys.Token
-	return &e
-}
-
 // Notify tells the Observer, if there is one.
 func (e *Engine) Notify(kind observe.EventKind) {
 	if e.Observer != nil {
@@ -71,17 +60,22 @@ func (e *Engine) Notify(kind observe.EventKind) {
 	}
 }
 
-// Handle is the underlying type of onceward.Client. A conversion lets the other
-// packages of this module reach the Engine, and users see nothing of it.
-type Handle struct{ engine *Engine }
+// A Ref is embedded in onceward.Client, where users cannot see it.
+type Ref struct{ engine *Engine }
 
-// Handle returns a Handle on e.
-func (e *Engine) Handle() *Handle { return &Handle{e} }
+// Ref returns the Ref for a Client on e.
+func (e *Engine) Ref() Ref { return Ref{e} }
 
-// Engine returns the Engine, or nil for a Client that New did not make.
-func (h *Handle) Engine() *Engine {
-	if h == nil {
+func (r *Ref) get() *Engine { return r.engine }
+
+// Of returns the Engine of a *onceward.Client, or nil if onceward.New did not make it.
+// It is how the other packages of this module get inside a Client.
+func Of[C any, Client interface {
+	*C
+	get() *Engine
+}](c Client) *Engine {
+	if c == nil {
 		return nil
 	}
-	return h.engine
+	return c.get()
 }

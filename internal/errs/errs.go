@@ -22,6 +22,10 @@ var (
 		"settle it with WithReconcile, WithRerun or Client.Resolve")
 	ResultLost = errors.New("onceward: the action was done, but its result cannot be replayed")
 
+	NotUnknown   = errors.New("onceward: only an unknown outcome can be resolved, and this key has none")
+	LaterAttempt = errors.New("onceward: this key has been tried again, and the later attempt may have had its effect; " +
+		"look into that attempt, and name it in the resolution")
+
 	TokenInvalid = errors.New("onceward: the token is malformed, has expired, or was not issued to this owner")
 	TokenUsed    = errors.New("onceward: the token has been used")
 )

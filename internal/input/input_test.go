@@ -14,9 +14,14 @@ import (
 )
 
 type (
-	name    string
-	cents   int32
-	blob    []byte
+	name   string
+	cents  int32
+	blob   []byte
+	Limit  struct{ Cents int }
+	capped struct {
+		ID int
+		*Limit
+	}
 	payment struct{ Total big.Int }
 )
 
@@ -50,6 +55,8 @@ var inputs = [][][]any{
 	}{A: 1, Tags: map[string]int{}, Lines: []int{}, Inner: struct{ At time.Time }{time.Time{}.In(east)}}}},
 	{{map[string]int{"A": 1, "Added": 0}}, {struct{ A, Added *int }{new(1), new(0)}}, {struct{ A, Added any }{1, 0}}},
 	{{struct{ A, Added *[]int }{Added: new([]int(nil))}}, {struct{ Added *[]int }{&[]int{}}}},
+	{{capped{ID: 1}}},
+	{{capped{1, &Limit{}}}},
 	{{struct{ A []int }{[]int{0}}}},
 	{{struct{ A []int }{[]int{0, 0}}}},
 	{{struct{ A []struct{ B int } }{make([]struct{ B int }, 1)}}},

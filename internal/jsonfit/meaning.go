@@ -2,6 +2,7 @@ package jsonfit
 
 import (
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -57,7 +58,26 @@ func appendParts(dst []byte, v reflect.Value, text []byte, n node) (_ []byte, al
 		}
 		allEmpty = allEmpty && empty
 	}
+	for _, name := range zeroEmbedded(v) {
+		if len(dst) > first {
+			dst = append(dst, ',')
+		}
+		dst, allEmpty = append(dst, `"embedded `+name+`":{}`...), false
+	}
 	return append(dst, text[n.end-1]), allEmpty
+}
+
+// zeroEmbedded names the embedded pointers of a struct that point to zero, and so leave no field to show that they are set.
+func zeroEmbedded(v reflect.Value) (names []string) {
+	if v.Kind() != reflect.Struct || !slices.ContainsFunc(fieldsOf(v.Type()), func(f field) bool { return len(f.index) > 1 }) {
+		return nil
+	}
+	for _, f := range reflect.VisibleFields(v.Type()) {
+		if part, err := v.FieldByIndexErr(f.Index); err == nil && isFlattened(f) && part.Kind() == reflect.Pointer && !part.IsNil() && part.Elem().IsZero() {
+			names = append(names, f.Name)
+		}
+	}
+	return names
 }
 
 // isTime reports whether t is time.Time, or a struct that only embeds it.

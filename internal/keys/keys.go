@@ -20,7 +20,7 @@ const (
 	Lock       Kind = "lock:"
 	queue      Kind = "queue:"
 	fence      Kind = "fence:"
-	parcel     Kind = "parcel:"
+	staging    Kind = "staging:"
 )
 
 // DefaultPrefix is the prefix of a Client whose Config gives none.
@@ -39,10 +39,10 @@ func (n Namer) Key(kind Kind, scope, id string) string {
 	return string(n) + string(kind) + strconv.Itoa(len(scope)) + ":" + scope + ":" + id
 }
 
-// Parcel names the key, in the slot of key, where attempt's large result is put
+// Staging names the key, in the slot of key, where attempt's large result is put
 // on its way there.
-func (n Namer) Parcel(key, attempt string) string {
-	return string(n) + string(parcel) + string(hex.AppendEncode(appendSlotTag(nil, []byte(key)), []byte(attempt)))
+func (n Namer) Staging(key, attempt string) string {
+	return string(n) + string(staging) + string(hex.AppendEncode(appendSlotTag(nil, []byte(key)), []byte(attempt)))
 }
 
 // Parse is the inverse of Key.

@@ -55,6 +55,7 @@ type Keeper struct {
 	group      *Group
 	prev, next *Keeper // in group
 
+	parent context.Context
 	outer  *Keeper
 	unlink func() bool // from outer
 
@@ -71,7 +72,7 @@ type Keeper struct {
 // Keep starts to keep a lease. Work that ends before the first renewal, at a
 // third of the lease, costs one timer and no goroutine.
 func (g *Group) Keep(parent context.Context, holder Holder, terms Terms) *Keeper {
-	k := &Keeper{holder: holder, terms: terms, began: time.Now(), group: g, outer: enclosing(parent)}
+	k := &Keeper{holder: holder, terms: terms, began: time.Now(), group: g, parent: parent, outer: enclosing(parent)}
 	k.Context, k.cancel = context.WithCancelCause(context.WithoutCancel(parent))
 	k.extendTo(terms.SafeUntil)
 	if k.outer != nil {
@@ -114,8 +115,8 @@ func (k *Keeper) checkClock() {
 	if k.ended.Load() {
 		return
 	}
-	if outer := k.outer; outer != nil && outer.Err() != nil && outer.failure != nil {
-		k.end(outer.failure, nil)
+	if failure := k.inherited(); failure != nil {
+		k.end(failure, nil)
 	}
 	held, safeFor := time.Since(k.began), time.Duration(k.safeFor.Load())
 	switch {

@@ -26,13 +26,22 @@ func Enclosing[H Holder](ctx context.Context, match func(H) bool) (holder H, fou
 	return holder, false
 }
 
-// enclosing returns the Keeper that a call with ctx is nested in. There is none
-// if the caller has cut ctx loose from it, as context.WithoutCancel does.
+// enclosing returns the Keeper that a call with ctx may be nested in. There is none
+// if ctx can never end, as after context.WithoutCancel.
 func enclosing(ctx context.Context) *Keeper {
 	k, _ := ctx.Value(keeperKey{}).(*Keeper)
-	// Unlike Err, Cause waits until the contexts made from k have ended too.
-	if k == nil || ctx.Done() == nil || (context.Cause(k.Context) != nil && ctx.Err() == nil) {
+	if k == nil || ctx.Done() == nil {
 		return nil
 	}
 	return k
+}
+
+// inherited returns the failure of the lease around k, if that has reached the context
+// that k was made with. It does not reach one that was cut loose and then given a timeout.
+func (k *Keeper) inherited() error {
+	// Unlike Err, Cause waits until the contexts made from outer have ended too.
+	if k.outer == nil || k.outer.Err() == nil || context.Cause(k.outer.Context) == nil || k.parent.Err() == nil {
+		return nil
+	}
+	return k.outer.failure
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/attemptid"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/keys"
@@ -47,7 +47,7 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 		state = Consumed
 	}
 	for {
-		attempt := call.NewAttempt()
+		attempt := attemptid.New()
 		run := Run{
 			runner: r,
 			names:  request.Names,
@@ -56,13 +56,13 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 			lease:  request.Lease,
 			keep:   request.Keep,
 		}
-		op := runner.NewOp(lua.RecordClaim, run.key, run.head, call.Millis(run.lease), run.ttl(), request.flags(), request.Inbox)
+		op := runner.NewOp(lua.RecordClaim, run.key, run.head, lua.Millis(run.lease), run.ttl(), request.flags(), request.Inbox)
 		reply, err := r.Do(ctx, op)
 		if err == nil && reply[0] == '+' {
 			return run.granted(op), Seen{}, nil
 		}
-		if op.Unsettled() {
-			r.Insist(run.releaseOp(false), run.keep)
+		if op.MayHaveLanded() {
+			r.FinishLater(run.releaseOp(false), run.keep)
 		}
 
 		if len(reply) == headLen && strings.HasPrefix(reply, doneTag) && !request.whole {
@@ -95,7 +95,7 @@ func (request Request) flags() (flags string) {
 		flags += "a"
 	}
 	if request.TakeOver {
-		flags += call.Millis(request.Settle)
+		flags += lua.Millis(request.Settle)
 	}
 	return flags
 }

@@ -15,7 +15,7 @@ func StatusOp(key string, whole bool) *runner.Op {
 	if whole {
 		return runner.NewOp(lua.RecordStatus, key, "-1")
 	}
-	return runner.NewOp(lua.RecordStatus, key, "95") // every field before the marks
+	return runner.NewOp(lua.RecordStatus, key, "95") // every field before the tombstones
 }
 
 // ParseStatus returns the record, and how long its key has left.
@@ -27,7 +27,7 @@ func ParseStatus(reply string) (Seen, time.Duration, error) {
 	}
 	seen, err := parseSeen(rest)
 	if seen.State == Absent {
-		ms = 0 // it lives for its marks alone
+		ms = 0 // it lives for its tombstones alone
 	}
 	return seen, time.Duration(ms) * time.Millisecond, err
 }

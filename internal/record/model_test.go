@@ -11,12 +11,13 @@ import (
 	"github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
+	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
-	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) {
@@ -221,9 +222,9 @@ func (m *model) Resolve(t *rapid.T) {
 		state, outcome = record.Done, "vresolved"
 	}
 	examined := rapid.SampledFrom([]string{m.name, m.name, "", "0123456789abcdef"}).Draw(t, "examined")
-	want := record.ErrNotUnknown
+	want := errs.NotUnknown
 	if m.state == record.Unknown {
-		want = unless(examined == m.name || (examined == "" && (outcome != "" || !m.repeated)), record.ErrLaterAttempt)
+		want = unless(examined == m.name || (examined == "" && (outcome != "" || !m.repeated)), errs.LaterAttempt)
 	}
 	wantErr(t, record.Resolve(t.Context(), m.runner, m.key, outcome, examined, time.Hour), want)
 	if want == nil {

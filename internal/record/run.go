@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
@@ -14,8 +13,8 @@ import (
 	"github.com/onceward/onceward/lua"
 )
 
-// parcelFrom is the size at which passing through Lua costs Redis more than two more commands.
-const parcelFrom = 8 << 10
+// stageFrom is the size at which passing through Lua costs Redis more than two more commands.
+const stageFrom = 8 << 10
 
 // A Run is a claimed record. It ends with one of Finish, Doubt and Release,
 // each of which goes on in the background if it returns an error.
@@ -46,11 +45,11 @@ func (run *Run) Key() string { return run.key }
 
 func (run *Run) input() string   { return run.head[inputAt:] }
 func (run *Run) attempt() string { return run.head[len(doneTag):inputAt] }
-func (run *Run) ttl() string     { return call.Millis(run.lease + run.keep) }
+func (run *Run) ttl() string     { return lua.Millis(run.lease + run.keep) }
 
 // Renew extends the lease, as a lease.Holder does.
 func (run *Run) Renew(ctx context.Context) (time.Time, error) {
-	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), call.Millis(run.lease), run.ttl())
+	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), lua.Millis(run.lease), run.ttl())
 	switch reply, err := run.runner.Do(ctx, op); {
 	case reply == "-" || errors.Is(err, errs.Closed):
 		return time.Time{}, lease.ErrGone
@@ -63,23 +62,23 @@ func (run *Run) Renew(ctx context.Context) (time.Time, error) {
 // Finish stores the outcome, to be replayed for retention.
 func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention time.Duration) error {
 	done := doneTag + run.head[len(doneTag):] + string(outcome.Kind) + string(outcome.Body)
-	ttl := call.Millis(retention)
-	if len(done) >= parcelFrom {
-		op := runner.NewOp(lua.RecordFinishParcel, run.key, run.names.Parcel(run.key, run.attempt()), run.attempt(), ttl)
-		switch reply, _ := run.runner.Do(ctx, op.WithParcel(done)); reply {
+	ttl := lua.Millis(retention)
+	if len(done) >= stageFrom {
+		op := runner.NewOp(lua.RecordFinishStaged, run.key, run.names.Staging(run.key, run.attempt()), run.attempt(), ttl)
+		switch reply, _ := run.runner.Do(ctx, op.WithStaged(done)); reply {
 		case "+":
 			return nil
 		case "-":
 			return ErrSuperseded
 		}
 	}
-	// This way needs one key and no RENAME, so it also serves a parcel that failed.
+	// This way needs one key and no RENAME, so it also serves when staging has failed.
 	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, ttl))
 }
 
 // Doubt makes the outcome unknown.
 func (run *Run) Doubt(ctx context.Context) error {
-	return run.end(ctx, runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), run.input(), call.Millis(run.keep)))
+	return run.end(ctx, runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), run.input(), lua.Millis(run.keep)))
 }
 
 // Release undoes the claim. A run that it took over is unknown again, unless
@@ -95,11 +94,11 @@ func (run *Run) releaseOp(ruledOut bool) *runner.Op {
 	} else if run.TookOver != nil {
 		earlier = "doubt"
 	}
-	return runner.NewOp(lua.RecordRelease, run.key, run.attempt(), run.input(), earlier, call.Millis(run.keep))
+	return runner.NewOp(lua.RecordRelease, run.key, run.attempt(), run.input(), earlier, lua.Millis(run.keep))
 }
 
 func (run *Run) end(ctx context.Context, op *runner.Op) error {
-	reply, err := run.runner.DoOrInsist(ctx, op, run.keep)
+	reply, err := run.runner.DoOrFinishLater(ctx, op, run.keep)
 	if reply == "-" {
 		return ErrSuperseded
 	}

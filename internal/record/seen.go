@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/call"
+	"github.com/onceward/onceward/internal/attemptid"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/input"
 )
@@ -31,7 +31,7 @@ const (
 	version  = "ow1"
 	doneTag  = version + string(Done)
 	inputLen = len(input.Hash{})
-	inputAt  = len(doneTag) + call.AttemptLen
+	inputAt  = len(doneTag) + attemptid.Len
 	headLen  = inputAt + inputLen
 	timeLen  = 13
 )
@@ -55,12 +55,12 @@ func parseSeen(reply string) (seen Seen, _ error) {
 		return seen, nil
 	case reply == string(Absent) || reply == string(Issued):
 		return Seen{State: State(reply[0])}, nil
-	case len(reply) <= 1+call.AttemptLen+inputLen+timeLen:
+	case len(reply) <= 1+attemptid.Len+inputLen+timeLen:
 		return seen, errs.ForeignValue
 	}
 
-	fields := reply[1+call.AttemptLen:]
-	seen.Attempt = attemptName(reply[1:][:call.AttemptLen])
+	fields := reply[1+attemptid.Len:]
+	seen.Attempt = attemptName(reply[1:][:attemptid.Len])
 	times := fields[copy(seen.Input[:], fields):]
 	began, beganErr := parseTime(times[:timeLen])
 	lapsed, lapsedErr := strconv.ParseInt(times[timeLen:], 10, 64)

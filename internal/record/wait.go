@@ -99,8 +99,9 @@ func (w *Waiters) poll(ctx, patience context.Context, g *waitGroup, request Requ
 		case request.UnderWay(seen):
 			g.pollAt = time.Now().Add(min(g.listener.NextPoll(), time.Millisecond-seen.Lapsed))
 		default:
-			answer := g.answer.Swap(&sharedAnswer{ready: make(chan struct{})})
+			answer := g.answer.Load()
 			answer.asked, answer.seen, answer.err = asked, seen, err
+			g.answer.Store(&sharedAnswer{ready: make(chan struct{})})
 			close(answer.ready)
 			return nil
 		}

@@ -8,10 +8,14 @@
 package result
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/jsonfit"
@@ -26,25 +30,8 @@ const (
 	kindLost  = 'l'
 )
 
-// FinalError is onceward.FinalError.
-type FinalError struct {
-	Code    string
-	Message string
-}
-
-func (e *FinalError) Error() string {
-	if e.Message == "" {
-		return e.Code
-	}
-	return e.Code + ": " + e.Message
-}
-
-// AsFinal returns the FinalError that err wraps, or nil. One that is joined with
-// other errors does not count: they may be in doubt.
-func AsFinal(err error) *FinalError {
-	final, _ := errs.Sole[*FinalError](err)
-	return final
-}
+// Final has the fields of onceward.FinalError.
+type Final struct{ Code, Message string }
 
 // Codec is onceward.Codec.
 type Codec[T any] interface {
@@ -93,8 +80,8 @@ func Value[T any](codec Codec[T], value T) (Outcome, error) {
 	return Outcome{kindValue, body}, nil
 }
 
-// Final encodes a final error.
-func Final(err *FinalError) Outcome {
+// Outcome encodes a final error.
+func (err *Final) Outcome() Outcome {
 	if len(err.Code)+len(err.Message) > MaxSize {
 		return Lost("its final error is too large")
 	}
@@ -105,34 +92,43 @@ func Final(err *FinalError) Outcome {
 // Lost encodes the lack of a result.
 func Lost(reason string) Outcome { return Outcome{kindLost, []byte(reason)} }
 
-// Split returns a stored outcome's encoded value, or the error that it replays
-// as: a *FinalError or an ErrLost.
-func Split(stored string) (encoded string, err error) {
+// Split returns what a stored outcome is: an encoded value, a final error, or lost.
+func Split(stored string) (encoded []byte, final *Final, lost error) {
 	if stored != "" {
 		switch body := stored[1:]; stored[0] {
 		case kindValue:
-			return body, nil
+			return []byte(body), nil, nil
 		case kindLost:
-			return "", fmt.Errorf("%w: %s", errs.ResultLost, body)
+			return nil, nil, fmt.Errorf("%w: %s", errs.ResultLost, body)
 		case kindFinal:
 			size, n := binary.Uvarint([]byte(body))
 			if n > 0 && size <= uint64(len(body[n:])) {
-				return "", &FinalError{Code: body[n:][:size], Message: body[n:][size:]}
+				return nil, &Final{Code: body[n:][:size], Message: body[n:][size:]}, nil
 			}
 		}
 	}
-	return "", fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ResultLost)
+	return nil, nil, fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ResultLost)
 }
 
-// Replay returns what a stored outcome gives a retry.
-func Replay[T any](codec Codec[T], stored string) (zero T, _ error) {
-	encoded, err := Split(stored)
-	if err != nil {
-		return zero, err
+// Thousands of callers can be handed one large result at the same moment. They take
+// turns to decode it, or every other goroutine would wait behind all of them.
+const slowToDecode = 128 << 10
+
+var decoding = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+
+// Replay is Split, with the value decoded.
+func Replay[T any](codec Codec[T], stored string) (zero T, final *Final, lost error) {
+	if _, isJSON := codec.(jsonCodec[T]); isJSON && len(stored) > slowToDecode {
+		_ = decoding.Acquire(context.Background(), 1) // it cannot fail
+		defer decoding.Release(1)
 	}
-	value, err := codec.Unmarshal([]byte(encoded))
-	if err != nil {
-		return zero, fmt.Errorf("%w: it cannot be read as a %v: %w", errs.ResultLost, reflect.TypeFor[T](), err)
+	encoded, final, lost := Split(stored)
+	if final != nil || lost != nil {
+		return zero, final, lost
 	}
-	return value, nil
+	value, err := codec.Unmarshal(encoded)
+	if err != nil {
+		return zero, nil, fmt.Errorf("%w: it cannot be read as a %v: %w", errs.ResultLost, reflect.TypeFor[T](), err)
+	}
+	return value, nil, nil
 }

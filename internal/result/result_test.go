@@ -24,12 +24,12 @@ func FuzzOutcomeIsAValueAFinalErrorOrLost(f *testing.F) {
 	}
 	codec, _ := result.CodecFor[receipt](nil)
 	f.Fuzz(func(t *testing.T, stored string) {
-		value, err := result.Replay(codec, stored)
+		value, final, err := result.Replay(codec, stored)
 		switch {
-		case err == nil && stored[0] == 'v':
+		case err == nil && final == nil && stored[0] == 'v':
 		case !reflect.ValueOf(value).IsZero():
 			t.Errorf("got the partial value %+v, with %v", value, err)
-		case result.AsFinal(err) != nil && stored[0] == 'f':
+		case final != nil && stored[0] == 'f':
 		case !errors.Is(err, errs.ResultLost):
 			t.Errorf("got %v", err)
 		}
@@ -43,14 +43,14 @@ func FuzzOutcomeComesBackTheSameOrNotAtAll(f *testing.F) {
 	f.Add("", "\xed\xa0\x80")
 	codec, _ := result.CodecFor[receipt](nil)
 	f.Fuzz(func(t *testing.T, a, b string) {
-		final := result.FinalError{Code: a, Message: b}
-		if _, err := result.Split(result.Final(&final).String()); *result.AsFinal(err) != final {
-			t.Errorf("%q came back as %q", &final, err)
+		final := result.Final{Code: a, Message: b}
+		if _, got, _ := result.Split(final.Outcome().String()); *got != final {
+			t.Errorf("%q came back as %q", final, got)
 		}
 
 		value := receipt{Note: a, Lines: map[string][]int{b: {}}}
 		outcome, _ := result.Value(codec, value)
-		got, err := result.Replay(codec, outcome.String())
+		got, _, err := result.Replay(codec, outcome.String())
 		if isText := utf8.ValidString(a) && utf8.ValidString(b); isText != (err == nil) || (isText && !reflect.DeepEqual(got, value)) {
 			t.Errorf("%#v came back as %#v, %v", value, got, err)
 		}

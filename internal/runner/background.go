@@ -30,11 +30,11 @@ type background struct {
 	latest map[string]chan struct{}
 }
 
-// Insist sends op in the background until Redis answers, the Runner is closed,
+// FinishLater sends op in the background until Redis answers, the Runner is closed,
 // or limit, but at least ten minutes, has passed. Meanwhile this Runner holds
 // back grants on op's key, so a caller that retries does not run into its own
 // earlier attempt.
-func (r *Runner) Insist(op *Op, limit time.Duration) {
+func (r *Runner) FinishLater(op *Op, limit time.Duration) {
 	b, key, done := &r.background, op.key(), make(chan struct{})
 	b.mu.Lock()
 	if b.latest == nil {
@@ -79,12 +79,12 @@ func (r *Runner) insist(op *Op, limit time.Duration) error {
 	}
 }
 
-// DoOrInsist runs op and returns its reply. If that fails, op is left to
-// [Runner.Insist], and the error says why.
-func (r *Runner) DoOrInsist(ctx context.Context, op *Op, limit time.Duration) (string, error) {
+// DoOrFinishLater runs op and returns its reply. If that fails, op is left to
+// [Runner.FinishLater], and the error says why.
+func (r *Runner) DoOrFinishLater(ctx context.Context, op *Op, limit time.Duration) (string, error) {
 	reply, err := r.Do(ctx, op)
 	if err != nil {
-		r.Insist(op, limit)
+		r.FinishLater(op, limit)
 	}
 	return reply, err
 }

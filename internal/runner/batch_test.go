@@ -16,9 +16,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
 	"github.com/onceward/onceward/internal/keys"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/observe"
 	"github.com/onceward/onceward/token"
@@ -42,7 +43,7 @@ func newKeys(n int) []onceward.Key {
 func claimEach(t *testing.T, in *fixture.Instance, n int) {
 	t.Helper()
 	first, err := in.FirstEach(t.Context(), newKeys(n), time.Hour)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	fixture.Equal(t, "a new key is a repeat", slices.Contains(first, false), false)
 }
 
@@ -64,7 +65,7 @@ func TestLoneCallerPaysOneRoundTripAStep(t *testing.T) {
 			}{
 				{"FirstEach", primaries, func() { claimEach(t, a, 100) }},
 				{"First", 1, func() { a.WantFirst(newKey(), true) }},
-				{"Forget", 1, func() { fixture.Must(t, a.Forget(context.Background(), order)) }},
+				{"Forget", 1, func() { must.OK(t, a.Forget(context.Background(), order)) }},
 				{"Do and its replay", 3, func() {
 					key := onceward.Key{Scope: "{one slot}", ID: onceward.NewID()}
 					a.WantRun(key, "receipt")
@@ -109,7 +110,7 @@ func TestNoCallerWaitsForATimerWhileRedisAnswers(t *testing.T) {
 			a.WantRun(newKey(), "receipt")
 		}
 		fixture.Equal(t, "the time spent waiting", time.Since(began), 0)
-		fixture.Must(t, a.Shutdown(t.Context()))
+		must.OK(t, a.Shutdown(t.Context()))
 	})
 }
 
@@ -118,7 +119,7 @@ func TestConcurrentCallsShareRoundTripsAndNotErrors(t *testing.T) {
 		a, admin, each := fixture.New(t, d), d.Admin(t), newKeys(300)
 		for i := 0; i < len(each); i += 3 {
 			a.WantFirst(each[i+1], true)
-			fixture.Must(t, admin.Set(t.Context(), fixture.Name(d, keys.Guard, each[i+2]), "theirs", time.Hour).Err())
+			must.OK(t, admin.Set(t.Context(), fixture.Name(d, keys.Guard, each[i+2]), "theirs", time.Hour).Err())
 		}
 
 		a.Relay.Delay(200 * time.Millisecond)
@@ -143,7 +144,7 @@ func TestEachCallInABatchKeepsItsOwnSettings(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
 	a, admin, each, ctx := fixture.New(t, d), d.Admin(t), newKeys(60), t.Context()
 	tokens, err := token.New(a.Client, token.Config{})
-	fixture.Must(t, err)
+	must.OK(t, err)
 	ttlOf := func(i int) time.Duration { return time.Duration(1+i%3) * time.Hour }
 
 	a.Relay.Delay(50 * time.Millisecond)
@@ -259,7 +260,7 @@ func TestCallGivenUpInTheQueueIsNeverSent(t *testing.T) {
 	fixture.HangUp(t, look, func(ctx context.Context) (bool, error) { return a.First(ctx, order, time.Hour) })
 	look.Release(t)
 	a.WantState(order, onceward.Absent)
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	fixture.Equal(t, "keys", fmt.Sprint(d.Keys(t)), "[]")
 }
 
@@ -280,7 +281,7 @@ func TestQueueForASilentServerIsBounded(t *testing.T) {
 	})
 	fixture.Is(t, extra.Err(), onceward.ErrUnavailable, "calls are waiting")
 	a.Relay.Refuse()
-	fixture.Must(t, a.Close())
+	must.OK(t, a.Close())
 	for _, call := range waiting {
 		fixture.Is(t, call.Err(), onceward.ErrUnavailable)
 	}

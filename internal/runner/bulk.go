@@ -15,10 +15,10 @@ import (
 // parcelTTL, in ms, removes a parcel whose script never came.
 const parcelTTL = 10_000
 
-// WithParcel has value stored under op's second key just before the script runs.
+// WithStaged has value stored under op's second key just before the script runs.
 // Two keys can fail where one would not, as while a slot moves, so a failure
 // is not waited out: op's caller must have another way.
-func (op *Op) WithParcel(value string) *Op {
+func (op *Op) WithStaged(value string) *Op {
 	op.parcel = &value
 	return op
 }

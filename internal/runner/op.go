@@ -29,7 +29,7 @@ type Op struct {
 	err        error
 	unanswered bool
 
-	unsettled bool
+	mayHaveLanded bool
 }
 
 // NewOp returns an operation on the script's keys, followed by its arguments.
@@ -45,10 +45,10 @@ func (op *Op) Reply() string { return op.reply }
 // SentAt is when the answered send left. A lease counts from then.
 func (op *Op) SentAt() time.Time { return op.batch.departed }
 
-// Unsettled reports whether a send of op may have taken effect unconfirmed, or
+// MayHaveLanded reports whether a send of op may have taken effect unconfirmed, or
 // may still be on the wire. Unless the caller got what it asked for and keeps
-// it, the caller must then undo op with [Runner.Insist].
-func (op *Op) Unsettled() bool { return op.unsettled }
+// it, the caller must then undo op with [Runner.FinishLater].
+func (op *Op) MayHaveLanded() bool { return op.mayHaveLanded }
 
 func (op *Op) key() string { return op.params[0] }
 
@@ -80,7 +80,7 @@ func (op *Op) await(ctx context.Context) bool {
 	select {
 	case <-op.batch.done:
 		op.resume()
-		op.unsettled = op.unsettled || op.unanswered
+		op.mayHaveLanded = op.mayHaveLanded || op.unanswered
 		return true
 	case <-ctx.Done():
 		return false
@@ -91,7 +91,7 @@ func (op *Op) await(ctx context.Context) bool {
 func (op *Op) abandon() {
 	if op.batch != nil && !op.lane.withdraw(op) {
 		op.resume()
-		op.unsettled = true
+		op.mayHaveLanded = true
 	}
 	op.batch = nil
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/observe"
 	"github.com/onceward/onceward/token"
@@ -31,11 +32,11 @@ func grants(t *testing.T, d *rig.Deployment, in *fixture.Instance) []grant {
 	patient, owner, unknown := fixture.New(t, d), token.Owner{Subject: "user-7"}, newKey()
 	patient.Fail(unknown)
 	issuer, err := token.New(patient.Client, token.Config{})
-	fixture.Must(t, err)
+	must.OK(t, err)
 	issued, err := issuer.Issue(t.Context(), owner)
-	fixture.Must(t, err)
+	must.OK(t, err)
 	tokens, err := token.New(in.Client, token.Config{})
-	fixture.Must(t, err)
+	must.OK(t, err)
 
 	return []grant{
 		{lua.GuardClaim, func(ctx context.Context) error { return fixture.Err(in.First(ctx, newKey(), time.Hour)) }},
@@ -55,7 +56,7 @@ func wantHeldUp[T any](t *testing.T, d *rig.Deployment, call *fixture.Pending[T]
 	rig.Eventually(t, "the call waits", func() bool { return call.Returned() || d.Servers[0].Info("blocked_clients") == "1" })
 	fixture.Equal(t, "it returned without the replica", call.Returned(), false)
 	d.Servers[1].Resume(t)
-	fixture.Must(t, call.Err())
+	must.OK(t, call.Err())
 }
 
 func TestEveryGrantWaitsForTheReplica(t *testing.T) {
@@ -99,12 +100,13 @@ func TestLateReplicaFailsOnlyGrantsAndLeavesNoRepeat(t *testing.T) {
 	a.WantReplay(order, "receipt")
 
 	d.Servers[1].Resume(t)
-	fixture.Must(t, a.Shutdown(t.Context()))
+	must.OK(t, a.Shutdown(t.Context()))
 	b.WantFirst(key, true)
 	b.WantRun(key, "receipt", onceward.WithWait(0))
 }
 
 func TestRenewalCountsOnlyOnceTheReplicaHasIt(t *testing.T) {
+	rig.Slow(t)
 	d := rig.Start(t, rig.Replicated)
 	run := fixture.New(t, d, func(c *onceward.Config) { c.Lease, c.ReplicaWait = 6*time.Second, time.Second }).Begin(t.Context(), order)
 	d.Servers[1].Pause(t)
@@ -132,10 +134,11 @@ func TestMinReplicasIsHowManyMustConfirm(t *testing.T) {
 }
 
 func TestPrimaryCarriesOnAloneUnlessMinReplicasIsSet(t *testing.T) {
+	rig.Slow(t)
 	d := rig.Start(t, rig.Replicated)
 	relaxed, strict := fixture.New(t, d, impatient), fixture.New(t, d, impatient, minReplicas(1))
-	fixture.Must(t, relaxed.Check(t.Context()))
-	fixture.Must(t, strict.Check(t.Context()))
+	must.OK(t, relaxed.Check(t.Context()))
+	must.OK(t, strict.Check(t.Context()))
 	fixture.Equal(t, "the log with a replica", relaxed.Log(), "")
 
 	d.Servers[1].Kill()
@@ -151,6 +154,7 @@ func TestPrimaryCarriesOnAloneUnlessMinReplicasIsSet(t *testing.T) {
 }
 
 func TestGrantsWaitForAReplicaThatJoins(t *testing.T) {
+	rig.Slow(t)
 	d := rig.Start(t, rig.Single, rig.Args("--repl-diskless-sync-delay", "3600"))
 	d.Servers = append(d.Servers, rig.Start(t, rig.Single).Servers...)
 	a, primary, replica := fixture.New(t, d), d.Servers[0], d.Servers[1]
@@ -158,7 +162,7 @@ func TestGrantsWaitForAReplicaThatJoins(t *testing.T) {
 
 	replica.Follow(t, primary.Addr)
 	rig.Eventually(t, "the replica is joining", func() bool { return primary.Info("connected_slaves") == "1" })
-	fixture.Must(t, a.Check(t.Context()))
+	must.OK(t, a.Check(t.Context()))
 	a.WantFirst(newKey(), true)
 	fixture.Equal(t, "events while it joins", len(a.Events(observe.ReplicaOnline)), 0)
 

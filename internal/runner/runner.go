@@ -88,7 +88,7 @@ func (r *Runner) Do(ctx context.Context, op *Op) (string, error) {
 }
 
 // DoAll runs ops, in no set order, in as few round trips as it can. After an
-// error, each op that may have taken effect is [Op.Unsettled].
+// error, each op that may have taken effect is [Op.MayHaveLanded].
 func (r *Runner) DoAll(ctx context.Context, ops []*Op) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (r *Runner) DoAll(ctx context.Context, ops []*Op) error {
 	}
 
 	for _, op := range ops {
-		op.unsettled = op.unsettled || (op.batch != nil && op.needsReplica())
+		op.mayHaveLanded = op.mayHaveLanded || (op.batch != nil && op.needsReplica())
 	}
 	if r.life.Err() != nil {
 		return errs.Closed

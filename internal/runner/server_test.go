@@ -10,8 +10,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/fixture"
-	"github.com/onceward/onceward/internal/rig"
+	"github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
 func TestScriptsAreLoadedAgainAfterAFlush(t *testing.T) {
@@ -22,7 +23,7 @@ func TestScriptsAreLoadedAgainAfterAFlush(t *testing.T) {
 			for range 3 {
 				key := newKey()
 				run := a.Begin(t.Context(), key)
-				fixture.Must(t, d.Admin(t).ScriptFlush(t.Context()).Err())
+				must.OK(t, d.Admin(t).ScriptFlush(t.Context()).Err())
 				run.Succeed("receipt")
 				a.WantReplay(key, "receipt", onceward.WithWait(0))
 				claimEach(t, a, 50)
@@ -61,7 +62,7 @@ func TestPassingErrorsAreRiddenOutAndOthersAreNot(t *testing.T) {
 func TestProxyThatRefusesScriptsAcrossSlots(t *testing.T) {
 	d := rig.Start(t, rig.Single, rig.Args("--cluster-enabled", "yes"))
 	server := d.Servers[0]
-	fixture.Must(t, server.Client.ClusterAddSlotsRange(t.Context(), 0, rig.Slots-1).Err())
+	must.OK(t, server.Client.ClusterAddSlotsRange(t.Context(), 0, rig.Slots-1).Err())
 	rig.Eventually(t, "the node serves", func() bool {
 		return strings.Contains(server.Client.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
 	})
@@ -91,7 +92,7 @@ func TestServerThatMayEvictIsRefused(t *testing.T) {
 	fixture.Equal(t, "keys", len(d.Keys(t)), 0)
 
 	allowed := fixture.New(t, d, func(c *onceward.Config) { c.AllowEviction = true })
-	fixture.Must(t, allowed.Check(t.Context()))
+	must.OK(t, allowed.Check(t.Context()))
 	allowed.WantFirst(order, true)
 
 	d.Servers[0].Do(t, "config", "set", "maxmemory", 0) // with no limit, no policy evicts
@@ -173,7 +174,7 @@ func TestDuplicateGetsItsAnswerWhereChannelsAreDenied(t *testing.T) {
 
 func TestLeastPrivilegedUserOverTLS(t *testing.T) {
 	a := fixture.New(t, rig.Shared(t, rig.Secure))
-	fixture.Must(t, a.Check(t.Context()))
+	must.OK(t, a.Check(t.Context()))
 	a.WantFirst(order, true)
 	a.WantRun(order, "receipt")
 	a.WantState(order, onceward.Done)

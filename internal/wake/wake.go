@@ -1,4 +1,4 @@
-// Package wake tells waiters when to look at Redis again.
+// Package wake tells waiters when to ask Redis again.
 //
 // A Client has one subscriber connection, opened for its first waiter, on a channel
 // of its own: its inbox. A message is a topic. So waiting on a name costs no
@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// A message can be lost, so even a subscribed waiter looks again now and then.
+	// A message can be lost, so even a subscribed waiter polls now and then.
 	subscribedPoll = time.Second
 
 	pingAfter        = 3 * time.Second
@@ -63,8 +63,8 @@ type Listener struct {
 	polls int
 }
 
-// Listen starts to listen for topic. Call it before the look that decides to
-// wait, and no wake-up is missed.
+// Listen starts to listen for topic. Call it before the call to Redis that decides
+// to wait, and no wake-up is missed.
 func (h *Hub) Listen(topic string) *Listener {
 	h.start.Do(func() { go h.keepSubscribed() })
 	l := &Listener{hub: h, topic: topic, woken: make(chan struct{}, 1)}

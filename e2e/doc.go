@@ -1,3 +1,0 @@
-// Package e2e tests oncehttp in a real browser and inside web frameworks. It is a module of its own, so that users
-// of Onceward do not depend on those.
-package e2e

@@ -1,2 +1,0 @@
--- Uncounts an attempt, whether it has landed or has yet to.
-local op = mark

@@ -1,0 +1,2 @@
+-- Uncounts an attempt, whether it has landed or has yet to.
+local op = add_tombstone
