@@ -9,7 +9,7 @@ require (
 	github.com/go-chi/chi/v5 v5.5.0
 	github.com/gofiber/fiber/v3 v3.7.0
 	github.com/labstack/echo/v5 v5.5.0
-	github.com/onceward/onceward v0.0.0
+	github.com/onceward/onceward v0.0.0-20270102150451-7ff4fe2536a6
 )
 
 require (
@@ -68,9 +68,9 @@ replace github.com/onceward/onceward/oncegrpc => ../oncegrpc
 
 replace github.com/onceward/onceward/onceotel => ../onceotel
 
-require github.com/onceward/onceward/oncegrpc v0.0.0
+require github.com/onceward/onceward/oncegrpc v0.0.0-20270102150451-7ff4fe2536a6
 
-require github.com/onceward/onceward/onceotel v0.0.0
+require github.com/onceward/onceward/onceotel v0.0.0-20270102150451-7ff4fe2536a6
 
 require (
 	github.com/anishathalye/porcupine v1.3.1
