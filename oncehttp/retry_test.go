@@ -31,7 +31,8 @@ func TestMarksAndPartsMayOutliveTheirRequest(t *testing.T) {
 		s := t.serve(setup{handler: func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Receipt", "7")
 			sub := httptest.NewRequestWithContext(r.Context(), http.MethodPost, "/part", nil)
-			stragglers.Go(func() { part.ServeHTTP(sharedHeaders{httptest.NewRecorder(), w.Header()}, sub) })
+			writer := sharedHeaders{httptest.NewRecorder(), w.Header()}
+			stragglers.Go(func() { part.ServeHTTP(writer, sub) })
 			w.WriteHeader(http.StatusCreated)
 		}})
 		first := s.send(pay).wantFresh(201)
