@@ -2,12 +2,15 @@ package onceward
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"reflect"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 )
@@ -22,6 +25,7 @@ type Client struct {
 type ref = engine.Ref
 
 // New returns a Client on one server, Sentinel or a Cluster. It does no I/O.
+// The Client opens a few connections of its own with the options of rdb, so close it when you close rdb.
 func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 	if v := reflect.ValueOf(rdb); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
 		return nil, errs.Invalid("the Redis client is nil")
@@ -30,13 +34,14 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 		return nil, err
 	}
 
-	e, err := engine.New(rdb, keys.Namer(config.Prefix), runner.Config{
-		Logger:        config.Logger,
-		Observer:      config.Observer,
-		MinReplicas:   config.MinReplicas,
-		ReplicaWait:   config.ReplicaWait,
-		AllowEviction: config.AllowEviction,
-		BehindProxy:   config.BehindProxy,
+	e, err := engine.New(rdb, runner.Config{
+		Config:      health.Config{MinReplicas: config.MinReplicas, AllowEviction: config.AllowEviction},
+		Keys:        keys.Namer(config.Prefix),
+		ReplicaWait: config.ReplicaWait,
+		MarkerLife:  max(config.Retention, config.KeepUnknown),
+		BehindProxy: config.BehindProxy,
+		Logger:      config.Logger,
+		Observer:    config.Observer,
 	})
 	if err != nil {
 		return nil, errs.Invalid("%w", err)
@@ -47,14 +52,20 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 // Config returns the Client's settings, with the defaults filled in.
 func (c *Client) Config() Config { return c.config }
 
-// Check reports whether every primary answers and is safe to rely on. Calls
-// make the same checks themselves; this one finds a problem at start-up.
+// Check reports whether every primary answers and is safe to rely on, and makes a trial
+// call on each. Calls make the same checks themselves; this one finds a problem at start-up.
 func (c *Client) Check(ctx context.Context) error {
 	e := engine.Of(c)
 	if e == nil {
 		return engine.ErrNoClient
 	}
-	return e.Runner.Check(ctx)
+	reports, err := e.Runner.Check(ctx)
+	for _, report := range reports {
+		if report.Err != nil {
+			err = errors.Join(err, fmt.Errorf("%w (server %s)", report.Err, report.Addr))
+		}
+	}
+	return err
 }
 
 // Shutdown closes the Client without cutting work off. New calls, and calls that

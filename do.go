@@ -130,6 +130,8 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 	defer leave()
 	run, seen, err = e.Waiters.Await(waiting, request, seen, wait)
 	switch {
+	case err != nil:
+		err = errs.AfterRecord(err)
 	case !request.UnderWay(seen):
 	case ctx.Err() != nil:
 		err = fmt.Errorf("%w: %w", ErrInProgress, ctx.Err())

@@ -53,7 +53,8 @@ func WithRerun() Option {
 
 // WithReconcile settles an unknown outcome by looking its effect up. The hook
 // runs in one caller at a time, no sooner than Config.SettleDelay after the
-// outcome became unknown, and answers as the function would:
+// outcome became unknown, and answers as the function would. For one retention after
+// Redis may have lost writes, it is also asked about every key that looks new:
 //
 //   - a value, or a [Final] error: that is what the run came to, and it is stored;
 //   - a [NotDone] error: the run had no effect, so the function runs now;

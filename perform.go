@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
@@ -53,9 +54,10 @@ func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err err
 // work calls the user's code: the reconcile hook if it is needed, then the function.
 func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _ error) {
 	nothingHappened := notDone
-	if j.reconcile != nil && run.TookOver != nil {
-		value, err := j.reconcile(ctx, UnknownRun{Key: j.key.reported(), Began: run.TookOver.Began, Attempt: run.TookOver.Attempt})
+	if earlier, inDoubt := j.earlierRun(run); inDoubt && j.reconcile != nil {
+		value, err := j.reconcile(ctx, earlier)
 		switch {
+		case errs.IsNotDone(err) && run.TookOver == nil:
 		case errs.IsNotDone(err):
 			nothingHappened = neverDone
 		case err == nil || AsFinal(err) != nil:
@@ -67,7 +69,7 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 
 	// After a slow claim or hook, somebody else may be running it by now.
 	if ctx.Err() != nil {
-		return notStarted, zero, fmt.Errorf("%w: the function could not start: %w", ErrUnavailable, context.Cause(ctx))
+		return notStarted, zero, errs.AfterRecord(fmt.Errorf("%w: the function could not start: %w", ErrUnavailable, context.Cause(ctx)))
 	}
 
 	switch value, err := j.fn(ctx); {
@@ -78,6 +80,17 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 	default:
 		return inDoubt, zero, errs.FromRun(err)
 	}
+}
+
+// earlierRun returns the run that may have had the effect already: one that was taken
+// over, or one that Redis may have forgotten. A token that it has forgotten is invalid.
+func (j *job[T]) earlierRun(run *record.Run) (_ UnknownRun, inDoubt bool) {
+	earlier := UnknownRun{Key: j.key.reported()}
+	if run.TookOver != nil {
+		earlier.Began, earlier.Attempt = run.TookOver.Began, run.TookOver.Attempt
+		return earlier, true
+	}
+	return earlier, !run.DataLostAt.IsZero() && j.key.Kind != TokenKind && time.Since(run.DataLostAt) < j.options.Retention
 }
 
 // record stores an ending. It returns an answer as every retry will get it.

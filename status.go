@@ -79,7 +79,7 @@ func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
 // An UnknownRun is a run that may or may not have had its effect.
 type UnknownRun struct {
 	Key   Key
-	Began time.Time // of the first run with this key, on Redis's clock
+	Began time.Time // of the first run with this key, on Redis's clock; zero if Redis may have forgotten it
 
 	// Attempt names the try that is in doubt, for [Resolution.OfAttempt].
 	Attempt string

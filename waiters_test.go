@@ -10,8 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
@@ -131,12 +129,12 @@ func (suite) ShutdownAndCloseEndTheWaitForAnothersRun(t *testing.T, d *rig.Deplo
 
 func TestRefusedResultIsSentLessAndLessOften(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, rdb := fixture.InBubble(t)
+		var sends atomic.Int64
+		m, rdb := fixture.InBubble(t, func() { sends.Add(1) })
 		a := fixture.On(t, rdb, onceward.Config{})
 		run := a.Begin(t.Context(), order)
 		m.SetError("OOM command not allowed when used memory > 'maxmemory'")
 		run.Succeed("receipt")
-		sends := countSends(rdb)
 		time.Sleep(10 * time.Minute)
 		if n := sends.Load(); n == 0 || n > 130 {
 			t.Errorf("%d round trips in 10 minutes", n)
@@ -145,23 +143,6 @@ func TestRefusedResultIsSentLessAndLessOften(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		a.WantReplay(order, "receipt")
 	})
-}
-
-type sendCounter struct{ atomic.Int64 }
-
-func countSends(rdb *redis.Client) *sendCounter {
-	counter := new(sendCounter)
-	rdb.AddHook(counter)
-	return counter
-}
-
-func (*sendCounter) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*sendCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (c *sendCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		c.Add(1)
-		return next(ctx, cmds)
-	}
 }
 
 func TestZeroClientCanBeClosed(t *testing.T) {

@@ -96,7 +96,7 @@ func (p *pool) restore(r *round) {
 	t, server := p.attempt, p.server.Runner
 	ctx, cancel := context.WithTimeout(server.Life(), t.locker.config.Lease/3)
 	defer cancel()
-	if _, err := server.Do(ctx, p.acquireOp("", "")); err == nil {
+	if _, err := server.Do(ctx, runner.NewOp(lua.LockRestore, p.keys.Lock, p.keys.Queue, t.value, t.locker.lease)); err == nil {
 		_, _ = server.Do(ctx, p.raiseOp(t.raisedTo.Load()))
 	}
 }
@@ -156,7 +156,7 @@ func (p *pool) newRelease(waiter string, mayLandLater bool) *runner.Op {
 	if mayLandLater {
 		tombstone = p.attempt.locker.lease
 	}
-	return runner.NewOp(lua.LockRelease, p.keys.Lock, p.keys.Queue, p.attempt.value, tombstone, waiter)
+	return runner.NewOp(lua.LockRelease, p.keys.Lock, p.keys.Queue, p.attempt.value, tombstone, waiter, p.attempt.locker.lease)
 }
 
 // conn is redsync's Conn. The name, value and expiry that it is passed are the

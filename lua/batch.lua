@@ -6,20 +6,24 @@
 local keys, args, pcall = KEYS, ARGV, pcall
 local replies, n, bytes = {}, 0, 0
 
--- After the channel come everybody's arguments, and then everybody's settings,
+-- After the header come everybody's arguments, and then everybody's settings,
 -- or one set for all.
 local a, s = 2, 2 + #keys / KEY_COUNT * ARG_COUNT
 local stride = #args >= s + SETTING_COUNT and SETTING_COUNT or 0
 
+local function text_of(err)
+  return tostring(type(err) == 'table' and err.err or err)
+end
+
 for k = 1, #keys, KEY_COUNT do
   local ok, reply = pcall(op, PARAMS)
-  if not ok then
-    reply = '!' .. tostring(type(reply) == 'table' and reply.err or reply)
-    -- go-redis drops its connection to a demoted primary only if it sees this.
-    if string.find(reply, 'READONLY ', 1, true) then
-      return redis.error_reply('READONLY the server is a replica')
-    end
+  -- A full server stops a script only at its first write, and lets one through that
+  -- adds nothing. So what was granted can be ended, but nothing more is granted.
+  if not ok and not IS_GRANT and string.find(text_of(reply), 'OOM ', 1, true) then
+    redis.pcall('ZREM', keys[k], '')
+    ok, reply = pcall(op, PARAMS)
   end
+  if not ok then reply = '!' .. text_of(reply) end
   n, bytes, a, s = n + 1, bytes + #reply, a + ARG_COUNT, s + stride
   replies[n] = reply
   if bytes > 524288 then break end

@@ -9,6 +9,8 @@ local LONGEST_ALIVE = 2600 -- ms
 local QUEUE_TTL = '60000' -- ms; the longest stall of Redis that the order outlasts
 
 local function serve(key, queue, counter, value, lease, waiter)
+  local wait = hold_off(lease)
+  if wait then return wait end
   call('SET', key, value, 'PX', lease)
   call('ZREM', queue, waiter)
   return grant(counter)
@@ -25,7 +27,7 @@ end
 
 local function op(key, queue, counter, value, lease, waiter, place)
   local queued = call('EXISTS', queue) == 1
-  if not queued and call('SET', key, value, 'NX', 'PX', lease) then return grant(counter) end
+  if not queued and not hold_off(lease) and call('SET', key, value, 'NX', 'PX', lease) then return grant(counter) end
 
   local holder = call('GET', key)
   if holder == value then
@@ -35,7 +37,7 @@ local function op(key, queue, counter, value, lease, waiter, place)
   if queued and call('ZSCORE', queue, value) then return '- 0 ' end -- a late copy, whose caller has gone
 
   -- Everybody in the queue waits for this case, so it does nothing more than it must.
-  if not holder and front(queue) == waiter then return serve(key, queue, counter, value, lease, waiter) end
+  if not holder and front(queue) == waiter and not hold_off(lease) then return serve(key, queue, counter, value, lease, waiter) end
 
   if #waiter > 1 then
     if place == '' then place = digits(now()) end

@@ -3,7 +3,8 @@
 //
 // An operation's file defines one function, op, which takes its keys and then
 // its arguments, and returns a string. A reply that starts with "+" reports a
-// change that counts only once a replica has it. batch.lua calls op for each
+// change that counts only once a replica has it, and one that starts with "~" asks
+// to be sent again after so many milliseconds. batch.lua calls op for each
 // operation of a batch, so one text serves a batch of one and of hundreds.
 package lua
 
@@ -28,10 +29,10 @@ const (
 	// Grant hands something out. It waits for a replica, and an unsafe server
 	// is never asked.
 	Grant Class = iota
-	// Upkeep changes what was granted. It waits for a replica.
-	Upkeep
-	// Prompt reads, or makes a change that a failover may safely forget.
-	Prompt
+	// Update changes what was granted. It waits for a replica, and works on a full server.
+	Update
+	// Unreplicated reads, or makes a change that a failover may safely forget. It works on a full server.
+	Unreplicated
 
 	// Classes is the number of classes.
 	Classes = iota
@@ -74,6 +75,7 @@ func load(name string, class Class, shape Shape, libraries ...string) *Script {
 		"KEY_COUNT", spell("keys[k + %d]", shape.Keys),
 		"ARG_COUNT", spell("args[a + %d]", shape.Args),
 		"SETTING_COUNT", spell("args[s + %d]", shape.Settings),
+		"IS_GRANT", strconv.FormatBool(class == Grant),
 		"PARAMS", strings.Join(params, ", "),
 	).Replace(read("batch"))
 
@@ -92,4 +94,9 @@ func read(name string) string {
 // Millis is d as a script's argument, rounded up so that nothing expires early.
 func Millis(d time.Duration) string {
 	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
+}
+
+// Header is every script's first argument, as prelude.lua reads it.
+func Header(since, lostAt int64, channel string) string {
+	return fmt.Sprintf("%013d%013d%s", since, lostAt, channel)
 }

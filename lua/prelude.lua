@@ -1,4 +1,6 @@
--- Starts every script. ARGV[1] is the channel on which waiters are woken.
+-- Starts every script. ARGV[1] is two times of 13 digits, in Unix milliseconds or
+-- zero, and the channel on which waiters are woken. The times are when the server
+-- last restarted, and when it last may have lost writes.
 
 local call, sub = redis.call, string.sub
 
@@ -18,9 +20,18 @@ local function digits(n)
   return string.format('%.0f', n)
 end
 
+-- hold_off returns the reply for a caller that must not be granted anything yet,
+-- or nil. For one lease after a restart, a living holder may be about to write back.
+local restarted = sub(ARGV[1], 1, 13)
+local function hold_off(lease)
+  if restarted == '0000000000000' then return nil end
+  local left = restarted + lease - now() / 1000
+  return left > 0 and '~' .. digits(math.min(left + 1, 1000)) or nil
+end
+
 -- wake tells one Client's waiters on a topic to ask again. Where the ACL denies
 -- channels, they poll.
 local function wake(topic, inbox)
-  redis.pcall('PUBLISH', ARGV[1] .. inbox, topic)
+  redis.pcall('PUBLISH', sub(ARGV[1], 27) .. inbox, topic)
 end
 

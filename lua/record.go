@@ -3,14 +3,14 @@ package lua
 // The record's state machine, behind Do and tokens.
 var (
 	RecordIssue   = load("record_issue", Grant, Shape{Keys: 2, Settings: 2}, "tombstones", "record")
-	RecordUnissue = load("record_unissue", Upkeep, Shape{Keys: 2}, "tombstones", "record")
+	RecordUnissue = load("record_unissue", Update, Shape{Keys: 2}, "tombstones", "record")
 	RecordClaim   = load("record_claim", Grant, Shape{Keys: 1, Args: 1, Settings: 4}, "tombstones", "record")
-	RecordRenew   = load("record_renew", Upkeep, Shape{Keys: 1, Args: 1, Settings: 2}, "tombstones", "record")
-	RecordFinish  = load("record_finish", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "tombstones", "record", "finish")
-	RecordDoubt   = load("record_doubt", Upkeep, Shape{Keys: 1, Args: 2, Settings: 1}, "tombstones", "record")
-	RecordRelease = load("record_release", Upkeep, Shape{Keys: 1, Args: 2, Settings: 2}, "tombstones", "record")
-	RecordResolve = load("record_resolve", Upkeep, Shape{Keys: 1, Args: 3, Settings: 1}, "tombstones", "record")
-	RecordStatus  = load("record_status", Prompt, Shape{Keys: 1, Settings: 1}, "tombstones", "record")
+	RecordRenew   = load("record_renew", Update, Shape{Keys: 1, Args: 2, Settings: 2}, "tombstones", "record")
+	RecordFinish  = load("record_finish", Update, Shape{Keys: 1, Args: 1, Settings: 1}, "tombstones", "record", "finish")
+	RecordDoubt   = load("record_doubt", Update, Shape{Keys: 1, Args: 2, Settings: 1}, "tombstones", "record")
+	RecordRelease = load("record_release", Update, Shape{Keys: 1, Args: 2, Settings: 2}, "tombstones", "record")
+	RecordResolve = load("record_resolve", Update, Shape{Keys: 1, Args: 3, Settings: 1}, "tombstones", "record")
+	RecordStatus  = load("record_status", Unreplicated, Shape{Keys: 1, Settings: 1}, "tombstones", "record")
 
-	RecordFinishStaged = load("record_finish_staged", Upkeep, Shape{Keys: 2, Args: 1, Settings: 1}, "tombstones", "record", "finish")
+	RecordFinishStaged = load("record_finish_staged", Update, Shape{Keys: 2, Args: 1, Settings: 1}, "tombstones", "record", "finish")
 )

@@ -13,9 +13,10 @@
 --   expiry   when the token would have expired unused; zeros if it is no token
 --   prior    attempt and ends of the unknown run that was taken over, or zeros
 --
--- The tombstones may be followed by EXTRA and two more fields:
+-- The tombstones may be followed by EXTRA and three more fields:
 --
 --   reopened  "1" if an unknown run was found not to have happened, else "0"
+--   issued    when the token was issued; zeros if it is none, or that is not known
 --   waiters   the inboxes, of 12 bytes, of the Clients to wake when the run ends
 
 local NO_EXPIRY, NO_PRIOR = '0000000000000', '0000000000000000000000000'
@@ -40,10 +41,18 @@ local function lapsed(time)
   return tonumber(time) * 1000 <= now()
 end
 
+-- revived holds for a token from before the server lost writes, which may have been spent.
+local function revived(issued)
+  return issued ~= NO_EXPIRY and issued < sub(ARGV[1], 14, 26)
+end
+
 local function parse_tail(r, tail)
   local at, last = string.find(tail, EXTRA, 1, true)
-  r.tombstones, r.waiters = at and sub(tail, 1, at - 1) or tail, at and sub(tail, last + 2) or ''
-  r.reopened = at and sub(tail, last + 1, last + 1) == '1'
+  r.tombstones, r.issued, r.waiters = tail, NO_EXPIRY, ''
+  if at then
+    r.tombstones, r.reopened = sub(tail, 1, at - 1), sub(tail, last + 1, last + 1) == '1'
+    r.issued, r.waiters = sub(tail, last + 2, last + 14), sub(tail, last + 15)
+  end
   return r
 end
 
@@ -56,7 +65,7 @@ local function parse(value)
   if (state == 'f' or state == 'i') and #value >= 17 then
     r.expiry = sub(value, 5, 17)
     -- The key of a reopened token outlives the token.
-    if parse_tail(r, sub(value, 18)).reopened and lapsed(r.expiry) then r.state = 'f' end
+    if (parse_tail(r, sub(value, 18)).reopened and lapsed(r.expiry)) or revived(r.issued) then r.state = 'f' end
   elseif state == 'd' and #value > DONE_HEAD then
     r.attempt, r.input = sub(value, 5, 16), sub(value, 17, 32)
   elseif state and #value >= 96 then
@@ -77,7 +86,9 @@ local function write(key, r, ttl)
   else
     value = value .. r.expiry .. r.tombstones
   end
-  if r.reopened or r.waiters ~= '' then value = value .. EXTRA .. (r.reopened and '1' or '0') .. r.waiters end
+  if r.reopened or r.issued ~= NO_EXPIRY or r.waiters ~= '' then
+    value = value .. EXTRA .. (r.reopened and '1' or '0') .. r.issued .. r.waiters
+  end
   if ttl then call('SET', key, value, 'PX', ttl) else call('SET', key, value, 'KEEPTTL') end
   return '+'
 end
@@ -93,10 +104,11 @@ local function lost(r, attempt)
   return not r.attempt and not has(r.tombstones, attempt)
 end
 
--- restore_doubt writes back, as unknown, a record that Redis has lost.
-local function restore_doubt(key, r, attempt, input, ttl)
-  r.state, r.attempt, r.input = 'u', attempt, input
-  r.began, r.ends, r.prior = after('0'), after('0'), NO_PRIOR
+-- write_back stores a record that Redis has lost: running for lease ms, or unknown
+-- if that is "0". A token is then known to be in use, not revived.
+local function write_back(key, r, attempt, input, lease, ttl)
+  r.state, r.attempt, r.input, r.issued = lease == '0' and 'u' or 'r', attempt, input, NO_EXPIRY
+  r.began, r.ends, r.prior = after('0'), after(lease), NO_PRIOR
   return write(key, r, ttl)
 end
 

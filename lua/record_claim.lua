@@ -8,12 +8,13 @@
 --   "+"      claimed
 --   "+" began attempt   taken over from that unknown run
 --   "-"      no such token
+--   "~" ms   the server has just restarted
 --   "x"      this attempt is over; try with a new one
 --   a done record, whole, or only its head if it is large
 --   any other record, as describe has it
 
 local function claim_absent(key, head, lease, ttl)
-  return call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'NX', 'PX', ttl)
+  return not hold_off(lease) and call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'NX', 'PX', ttl)
 end
 
 -- read leaves a done record of over 128 KB for the caller to GET, since Lua would
@@ -41,11 +42,12 @@ local function op(key, head, lease, ttl, flags, inbox)
   if expect_absent and claim_absent(key, head, lease, ttl) then return '+' end
   local tag = sub(value, 1, 4)
   if tag == 'ow1d' then return value end
-  if tag == 'ow1i' and #value == 17 then
-    call('SET', key, head .. after('0') .. after(lease) .. sub(value, 5) .. NO_PRIOR, 'PX', ttl)
+  if tag == 'ow1i' and #value == 39 and sub(value, 18, 26) == EXTRA .. '0' and not revived(sub(value, 27)) and not hold_off(lease) then
+    call('SET', key, head .. after('0') .. after(lease) .. sub(value, 5, 17) .. NO_PRIOR .. sub(value, 18), 'PX', ttl)
     return '+'
   end
 
+  if expect_absent then value = call('GET', key) end -- it is absent, or an empty string
   local r = parse(value)
   local state, attempt, input = sub(head, 4, 4), sub(head, 5, 16), sub(head, 17)
   if has(r.tombstones, attempt) then return 'x' end
@@ -71,6 +73,8 @@ local function op(key, head, lease, ttl, flags, inbox)
     return describe(r)
   end
 
+  local wait = r.attempt ~= attempt and hold_off(lease)
+  if wait then return wait end
   if r.state == 'r' and r.waiters ~= '' then r.state = 'w' end
   r.attempt, r.input, r.ends = attempt, input, after(lease)
   write(key, r, ttl)

@@ -2,7 +2,7 @@
 -- run is no longer its.
 local function op(key, attempt, input, ttl)
   local r = parse(call('GET', key))
-  if lost(r, attempt) then return restore_doubt(key, r, attempt, input, ttl) end
+  if lost(r, attempt) then return write_back(key, r, attempt, input, '0', ttl) end
   if r.attempt ~= attempt or r.state == 'd' then return '-' end
   wake_waiters(key, r)
   if running(r) then r.state, r.ends = 'u', after('0') end

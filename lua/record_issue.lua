@@ -10,6 +10,6 @@ local function op(count_key, key, ttl, limit)
 
   if tonumber(call('GET', count_key) or 0) >= tonumber(limit) then return '-' end
   if call('INCR', count_key) == 1 then call('PEXPIRE', count_key, ttl) end
-  call('SET', key, 'ow1i' .. after(ttl), 'PX', ttl)
+  call('SET', key, 'ow1i' .. after(ttl) .. EXTRA .. '0' .. after('0'), 'PX', ttl)
   return '+'
 end

@@ -5,9 +5,13 @@ local function op(key, attempt, input, earlier, ttl)
   local r = parse(call('GET', key))
   if r.state == 'd' then return '-' end
 
-  local forgotten = lost(r, attempt)
+  -- Redis may have lost the record, or the run may have written it back without its prior.
+  local forgotten = lost(r, attempt) or (r.attempt == attempt and r.prior == NO_PRIOR)
   r.tombstones = add(r.tombstones, attempt)
-  if forgotten and earlier == 'doubt' then return restore_doubt(key, r, DISOWNED .. sub(attempt, 5), input, ttl) end
+  if forgotten and earlier == 'doubt' then
+    wake_waiters(key, r)
+    return write_back(key, r, DISOWNED .. sub(attempt, 5), input, '0', ttl)
+  end
   if r.attempt ~= attempt then
     return write(key, r, r.state == 'f' and not r.reopened and TOMBSTONE_TTL or nil)
   end

@@ -3,6 +3,6 @@ package lua
 // The sliding window.
 var (
 	WindowAllow = load("window_allow", Grant, Shape{Keys: 1, Args: 1, Settings: 3}, "window")
-	WindowUndo  = load("window_undo", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
-	WindowReset = load("window_reset", Upkeep, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
+	WindowUndo  = load("window_undo", Update, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
+	WindowReset = load("window_reset", Update, Shape{Keys: 1, Args: 1, Settings: 1}, "window")
 )

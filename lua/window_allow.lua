@@ -10,7 +10,6 @@ local function op(key, attempt, limit, per, debounce)
   if lives > tonumber(ttl) then ttl = digits(lives) end
   if lives ~= -2 then
     if call('ZSCORE', key, attempt .. '+') then return '-0' end -- a late copy, whose caller has gone
-    call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per)))
     count = call('ZCOUNT', key, '(' .. outside, '+inf')
     local refused = debounce == '1' and call('ZSCORE', key, REFUSED)
     shut = refused and -refused > tonumber(outside)
@@ -20,6 +19,8 @@ local function op(key, attempt, limit, per, debounce)
   local left = limit - count
   if left > 0 and not shut and not known then
     call('ZADD', key, time, attempt, per_score, 'per ' .. per)
+    -- Only now, since a full server refuses only a script's first write.
+    if lives ~= -2 then call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per))) end
     call('PEXPIRE', key, ttl)
     return left == 1 and '+0' or '+' .. (left - 1)
   end

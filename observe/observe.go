@@ -78,4 +78,8 @@ const (
 	LockLeaseLost EventKind = "lock_lease_lost"
 	PrimaryAlone  EventKind = "primary_alone"  // a primary grants with no replica online
 	ReplicaOnline EventKind = "replica_online" // grants wait for a replica
+	DataLost      EventKind = "data_lost"      // a server has restarted or failed over, and may have lost writes
+	Flushed       EventKind = "flushed"        // a server's keys have been deleted
+	Evicted       EventKind = "evicted"        // a server is evicting keys
+	FailedOpen    EventKind = "failed_open"    // Redis did not answer, and a request ran unprotected
 )

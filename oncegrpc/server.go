@@ -56,6 +56,10 @@ type Method struct {
 	// idempotency_level = NO_SIDE_EFFECTS always do.
 	Skip bool
 
+	// FailOpen lets a call run unprotected when Redis does not answer, and tells the Client's Observer. It is for
+	// methods where a repeat costs less than an outage.
+	FailOpen bool
+
 	// Options are given to [onceward.Do]: WithRetention, WithWait, WithLongestRun
 	// or WithRerun.
 	Options []onceward.Option
@@ -188,6 +192,9 @@ func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *r
 	stored, err := onceward.Do(context.WithValue(ctx, keyContext{}, key), s.client, key, r.perform, options...)
 	if r.started {
 		return r.response, statusOfFinal(ctx, withoutReason(cmp.Or(err, r.err)))
+	}
+	if method.FailOpen && adapter.FailOpen(ctx, s.client, err) {
+		return r.handler(ctx, r.req)
 	}
 	if replayed {
 		_ = grpc.SetHeader(ctx, metadata.Pairs(ReplayedHeader, "true")) // fails only if the client has gone

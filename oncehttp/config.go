@@ -55,6 +55,10 @@ type Config struct {
 	// gets [ProblemResponseLost]. The default, and the most, is 4 MiB, headers included.
 	MaxResponseBytes int
 
+	// FailOpen lets a request run unprotected when Redis does not answer, and tells the Client's Observer. It is for
+	// routes where a repeat costs less than an outage. Tokens cannot fail open.
+	FailOpen bool
+
 	// WriteProblem replaces [WriteProblem].
 	WriteProblem ProblemWriter
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/adapter"
 	"github.com/onceward/onceward/internal/input"
 )
 
@@ -83,6 +84,9 @@ func (x *exchange) serve() *Problem {
 	stored, err := onceward.Do(ctx, x.middleware.client, x.firstRecord(), x.run, options...)
 	if errors.Is(err, onceward.ErrMismatch) {
 		stored, err = x.followRedirects(ctx, options)
+	} else if x.middleware.FailOpen && adapter.FailOpen(ctx, x.middleware.client, err) {
+		x.passThrough()
+		return nil
 	}
 	switch {
 	case x.answered:

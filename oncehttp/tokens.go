@@ -35,6 +35,8 @@ func NewTokens(store *token.Store, purpose string, config Config) (*Tokens, erro
 	switch {
 	case store == nil:
 		return nil, errs.Invalid("the token Store is nil")
+	case config.FailOpen:
+		return nil, errs.Invalid("oncehttp.Config.FailOpen is set, and would let any forged token through in an outage")
 	case config.Scope == nil:
 		return nil, errs.Invalid("oncehttp.Config.Scope is nil; a token needs an owner, such as a guest's cookie")
 	}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/onceward/onceward/adapter"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/window"
 )
@@ -13,6 +14,10 @@ type WindowConfig struct {
 	// Subject says whose attempt a request is. It is required. An empty name refuses the request. It may
 	// read up to 32 MiB of the body, as FormValue does, and the handler still gets all of it.
 	Subject func(r *http.Request) string
+
+	// FailOpen lets a request run unprotected when Redis does not answer, and tells the Client's Observer. It is for
+	// routes where a repeat costs less than an outage.
+	FailOpen bool
 
 	// WriteProblem replaces [WriteProblem].
 	WriteProblem ProblemWriter
@@ -38,6 +43,8 @@ func Window(attempts *window.Window, config WindowConfig) (func(http.Handler) ht
 		}
 		decision, err := attempts.Allow(r.Context(), subject)
 		switch {
+		case config.FailOpen && adapter.FailOpen(r.Context(), attempts.Client(), err):
+			return nil
 		case err != nil:
 			return failure(err)
 		case decision.Allowed:

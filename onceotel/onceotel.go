@@ -26,6 +26,7 @@ const (
 	operationKey = attribute.Key("onceward.operation")
 	outcomeKey   = attribute.Key("onceward.outcome")
 	errorTypeKey = attribute.Key("error.type")
+	causeKey     = attribute.Key("onceward.loss.cause")
 	holderKey    = attribute.Key("onceward.holder")
 	stateKey     = attribute.Key("onceward.replica.state")
 )
@@ -54,7 +55,7 @@ func New(config Config) (observe.Observer, error) {
 	o := &observer{tracer: config.TracerProvider.Tracer(scopeName)}
 	meter := config.MeterProvider.Meter(scopeName)
 
-	var errs [7]error
+	var errs [9]error
 	o.calls, errs[0] = meter.Int64Counter("onceward.calls", metric.WithUnit("{call}"),
 		metric.WithDescription("Calls, by operation and outcome."))
 	o.callDuration, errs[1] = meter.Float64Histogram("onceward.call.duration", metric.WithUnit("s"), secondBuckets,
@@ -69,6 +70,10 @@ func New(config Config) (observe.Observer, error) {
 		metric.WithDescription("Operations that shared a round trip to Redis."))
 	o.batchDuration, errs[6] = meter.Float64Histogram("onceward.batch.duration", metric.WithUnit("s"), secondBuckets,
 		metric.WithDescription("Round trips to Redis, the wait for a replica included."))
+	o.losses, errs[7] = meter.Int64Counter("onceward.data.losses", metric.WithUnit("{loss}"),
+		metric.WithDescription("Times that Redis was found to have forgotten."))
+	o.failedOpen, errs[8] = meter.Int64Counter("onceward.failed_open", metric.WithUnit("{request}"),
+		metric.WithDescription("Requests that ran unprotected because Redis did not answer."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("onceotel: making the instruments: %w", err)
 	}
@@ -78,6 +83,7 @@ func New(config Config) (observe.Observer, error) {
 type observer struct {
 	tracer trace.Tracer
 
+	losses, failedOpen                    metric.Int64Counter
 	calls, lostLeases, replicaChanges     metric.Int64Counter
 	callDuration, lockWait, batchDuration metric.Float64Histogram
 	batchSize                             metric.Int64Histogram
@@ -143,6 +149,10 @@ func (o *observer) Event(event observe.Event) {
 		o.lostLeases.Add(ctx, 1, metric.WithAttributes(holderKey.String("run")))
 	case observe.LockLeaseLost:
 		o.lostLeases.Add(ctx, 1, metric.WithAttributes(holderKey.String("lock")))
+	case observe.DataLost, observe.Flushed, observe.Evicted:
+		o.losses.Add(ctx, 1, metric.WithAttributes(causeKey.String(string(event.Kind))))
+	case observe.FailedOpen:
+		o.failedOpen.Add(ctx, 1)
 	case observe.PrimaryAlone:
 		o.replicaChanges.Add(ctx, 1, metric.WithAttributes(stateKey.String("alone")))
 	case observe.ReplicaOnline:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/onceward/onceward/internal/info"
 )
@@ -59,13 +60,24 @@ func checkPersistence(text info.Text) finding {
 	return f
 }
 
-func checkReplicas(text info.Text) finding {
-	if online := text.OnlineReplicas(); online > 0 {
+func checkReplicas(text info.Text, alone bool) finding {
+	if online := text.OnlineReplicas(); online > 0 && !alone {
 		return finding{Check: "replicas", Level: levelOK, Detail: count(online, "replica") + " online"}
 	}
 	return finding{
-		Check: "replicas", Level: levelWarning, Detail: "none is online, so this machine has the only copy",
+		Check: "replicas", Level: levelWarning, Detail: "none can confirm a write, so a grant counts once this machine has it",
 		Fix: "check that appendfsync is always, or a crash forgets the last grants; " +
 			"or add a replica, and set Config.MinReplicas to refuse to work without one",
+	}
+}
+
+func checkLoss(at time.Time) finding {
+	if at.IsZero() {
+		return finding{Check: "data loss", Level: levelOK, Detail: "no Client has noticed any lately"}
+	}
+	return finding{
+		Check: "data loss", Level: levelWarning,
+		Detail: "it restarted or failed over at " + at.UTC().Format(time.RFC3339) + ", and may have lost writes; earlier tokens are invalid",
+		Fix:    "look for actions that were repeated since; an append-only file and a replica make this rare",
 	}
 }

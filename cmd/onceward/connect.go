@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/rediserr"
 )
 
 const defaultURL = "redis://localhost:6379"
@@ -91,7 +92,7 @@ func askMode(ctx context.Context, options *redis.UniversalOptions) (string, erro
 	rdb := redis.NewUniversalClient(options)
 	defer rdb.Close()
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello", 3) // no ACL can deny it
-	if err := rdb.Process(ctx, hello); redis.HasErrorPrefix(err, "unknown command") {
+	if err := rdb.Process(ctx, hello); rediserr.Of(err) == rediserr.UnknownCommand {
 		return "", rdb.Ping(ctx).Err() // a proxy, or a server that doctor will call too old
 	}
 	mode, _ := hello.Val()["mode"].(string)

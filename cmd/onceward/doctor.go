@@ -11,7 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/info"
+	"github.com/onceward/onceward/internal/rediserr"
+	"github.com/onceward/onceward/internal/runner"
 )
 
 var errUnsafe = errors.New("this Redis is not safe to rely on")
@@ -43,11 +46,11 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that every primary is safe to rely on",
 		Long: "Check the version, eviction, persistence, replicas and ACL of every primary, and say how to fix what is wrong.\n" +
-			"Run it as the service's Redis user: it tries each tool on throwaway keys, which expire.\n" +
+			"Run it as the service's Redis user: it makes a trial call on a throwaway key.\n" +
 			"The exit code is 1 if anything is unsafe.",
 		Args: cobra.NoArgs,
 		RunE: a.connected(func(ctx context.Context, s session, _ []string) error {
-			d, err := a.diagnose(ctx, s.rdb)
+			d, err := a.diagnose(ctx, s)
 			if err != nil {
 				return err
 			}
@@ -59,14 +62,19 @@ func (a *app) doctorCommand() *cobra.Command {
 	}
 }
 
-func (a *app) diagnose(ctx context.Context, rdb redis.UniversalClient) (diagnosis, error) {
-	primaries, err := primariesOf(ctx, rdb)
-	if err != nil {
+func (a *app) diagnose(ctx context.Context, s session) (diagnosis, error) {
+	primaries, err := primariesOf(ctx, s.rdb)
+	reports, checkErr := engine.Of(s.client).Runner.Check(ctx)
+	if err := cmp.Or(err, checkErr); err != nil {
 		return diagnosis{}, err
 	}
 	d := diagnosis{Safe: true}
 	for _, primary := range primaries {
-		for _, f := range a.examine(ctx, primary) {
+		i := slices.IndexFunc(reports, func(r runner.Report) bool { return r.Addr == primary.Options().Addr })
+		if i < 0 {
+			return d, errors.New("the primaries changed during the check; run it again")
+		}
+		for _, f := range a.examine(ctx, primary, reports[i]) {
 			f.Server = nameOf(primary)
 			d.Findings, d.Safe = append(d.Findings, f), d.Safe && f.Level != levelUnsafe
 		}
@@ -98,10 +106,10 @@ func nameOf(primary *redis.Client) string {
 	return "Sentinel's primary"
 }
 
-func (a *app) examine(ctx context.Context, primary *redis.Client) []finding {
+func (a *app) examine(ctx context.Context, primary *redis.Client, report runner.Report) []finding {
 	reply, err := primary.Info(ctx).Result()
-	switch {
-	case redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown command"):
+	switch kind := rediserr.Of(err); {
+	case kind == rediserr.Denied || kind == rediserr.UnknownCommand:
 		return []finding{{
 			Check: "acl", Level: levelUnsafe, Detail: "INFO is hidden, so nothing can be checked, and Onceward refuses this server",
 			Fix: "add +info to the user's ACL",
@@ -118,7 +126,8 @@ func (a *app) examine(ctx context.Context, primary *redis.Client) []finding {
 		}}
 	}
 	return []finding{
-		checkVersion(text), checkEviction(text), checkPersistence(text), checkReplicas(text), a.checkAccess(ctx, primary),
+		checkVersion(text), checkEviction(text), checkPersistence(text), checkReplicas(text, report.Alone), checkLoss(report.DataLostAt),
+		a.checkAccess(ctx, primary, report.Err),
 	}
 }
 

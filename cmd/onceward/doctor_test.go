@@ -125,10 +125,19 @@ func TestChecksOnServersThatCannotBeStartedHere(t *testing.T) {
 		{checkEviction, "used_memory:95 maxmemory:100 maxmemory_policy:noeviction", levelWarning},
 		{checkEviction, "used_memory:50 maxmemory:100 maxmemory_policy:noeviction", levelOK},
 		{checkPersistence, "aof_enabled:1 aof_last_write_status:err", levelUnsafe},
-		{checkReplicas, "slave0:ip=a,port=1,state=wait_bgsave", levelWarning},
+		{func(text info.Text) finding { return checkReplicas(text, false) }, "slave0:ip=a,port=1,state=wait_bgsave", levelWarning},
 	} {
 		if f := test.check(info.Text("# Section\r\n" + strings.ReplaceAll(test.info, " ", "\r\n"))); f.Level != test.want {
 			t.Errorf("%q gives %+v, want %s", test.info, f, test.want)
 		}
 	}
+}
+
+func TestDoctorTellsOfARestartThatMayHaveLostWrites(t *testing.T) {
+	d := rig.Start(t, rig.Single)
+	o := operate(t, d)
+	must.OK(t, o.service.Check(t.Context()))
+	d.Servers[0].Restart(t)
+	must.OK(t, o.service.Check(t.Context()))
+	o.wantDiagnosis("unsafe persistence", "warning data loss", "warning replicas")
 }

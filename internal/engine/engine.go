@@ -33,8 +33,8 @@ type Engine struct {
 }
 
 // New returns an Engine on rdb. It does no I/O.
-func New(rdb redis.UniversalClient, names keys.Namer, config runner.Config) (*Engine, error) {
-	config.Channel = names.Channel()
+func New(rdb redis.UniversalClient, config runner.Config) (*Engine, error) {
+	names := config.Keys
 	r, err := runner.New(rdb, config)
 	if err != nil {
 		return nil, err
@@ -55,9 +55,7 @@ func New(rdb redis.UniversalClient, names keys.Namer, config runner.Config) (*En
 
 // Notify tells the Observer, if there is one.
 func (e *Engine) Notify(kind observe.EventKind) {
-	if e.Observer != nil {
-		e.Observer.Event(observe.Event{Kind: kind})
-	}
+	e.Runner.Notify(observe.Event{Kind: kind})
 }
 
 // A Ref is embedded in onceward.Client, where users cannot see it.

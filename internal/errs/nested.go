@@ -99,3 +99,17 @@ func Sole[E any](err error) (found E, ok bool) {
 	}
 	return found, ok
 }
+
+// AfterRecord marks the failure of a call that has seen its key's record, or has an earlier call's
+// still to save. The action may have happened, so such a call must not fail open.
+func AfterRecord(err error) error { return afterRecordError{err} }
+
+type afterRecordError struct{ error }
+
+func (e afterRecordError) Unwrap() error { return e.error }
+
+// IsAfterRecord reports whether err has the mark of AfterRecord.
+func IsAfterRecord(err error) bool {
+	_, marked := errors.AsType[afterRecordError](err)
+	return marked
+}

@@ -16,10 +16,27 @@ func (t Text) Field(name string) string {
 	return strings.TrimSpace(value)
 }
 
-// OnlineReplicas counts the replicas that can confirm a write. One that is still
+// Number returns the value of a field, or 0 if it is none.
+func (t Text) Number(name string) int64 {
+	n, _ := strconv.ParseInt(t.Field(name), 10, 64)
+	return n
+}
+
+// OnlineReplicas counts the replicas that have acknowledged a write. One that is still
 // joining is connected too, but would only hold WAIT up.
 func (t Text) OnlineReplicas() int {
-	return strings.Count(string(t), ",state=online")
+	return strings.Count(string(t), ",state=online") - t.SilentReplicas()
+}
+
+// SilentReplicas counts those that are called online, but have acknowledged nothing. Such a
+// replica is loading a full sync, or is a service's placeholder, or has had nothing to copy.
+func (t Text) SilentReplicas() (n int) {
+	for line := range strings.Lines(string(t)) {
+		if strings.Contains(line, ",state=online") && strings.Contains(strings.TrimSpace(line)+",", ",offset=0,") {
+			n++
+		}
+	}
+	return n
 }
 
 // MayEvict reports whether the memory section describes a server that can drop

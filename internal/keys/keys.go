@@ -20,6 +20,7 @@ const (
 	Lock       Kind = "lock:"
 	queue      Kind = "queue:"
 	fence      Kind = "fence:"
+	marker     Kind = "server:"
 	staging    Kind = "staging:"
 )
 
@@ -43,6 +44,12 @@ func (n Namer) Key(kind Kind, scope, id string) string {
 // on its way there.
 func (n Namer) Staging(key, attempt string) string {
 	return string(n) + string(staging) + string(hex.AppendEncode(appendSlotTag(nil, []byte(key)), []byte(attempt)))
+}
+
+// Marker names a key in which Clients leave word about a server. Each number gives
+// another slot, so that every primary of a Cluster can have one.
+func (n Namer) Marker(number int) string {
+	return string(n) + string(marker) + "{" + strconv.Itoa(number) + "}"
 }
 
 // Parse is the inverse of Key.

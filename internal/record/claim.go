@@ -70,6 +70,8 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 			if reply, err = r.Fetch(ctx, request.Key, head); err == nil && !strings.HasPrefix(reply, head) {
 				request.whole = true // it has just expired, or a proxy sent the GET to a replica
 				continue
+			} else if err != nil {
+				err = errs.AfterRecord(err)
 			}
 		}
 		switch {

@@ -1,10 +1,13 @@
 package record_test
 
 import (
+	"bytes"
 	"errors"
 	"flag"
 	"log/slog"
+	"net"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,10 +16,12 @@ import (
 
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/input"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/internal/runner"
+	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 )
 
@@ -34,9 +39,18 @@ func TestMain(m *testing.M) {
 // that took effect may land again at any later time.
 func TestRecordFollowsItsModel(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
-	rdb, wire := d.Client(t), new(wiretap)
-	rdb.AddHook(wire)
-	r, err := runner.New(rdb, runner.Config{Channel: d.Prefix, ReplicaWait: time.Second, Logger: slog.New(slog.DiscardHandler)})
+	relay, wire := d.Relay(t), new(atomic.Pointer[[]byte])
+	relay.Count(func(command []byte) bool {
+		if bytes.Contains(command, []byte(d.Prefix+"record")) {
+			wire.Store(&command)
+		}
+		return false
+	})
+	direct, err := net.Dial("tcp", d.Addrs[0])
+	must.OK(t, err)
+	defer direct.Close()
+	rdb := d.Client(t)
+	r, err := runner.New(relay.Client(t), runner.Config{Keys: keys.Namer(d.Prefix), ReplicaWait: time.Second, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,7 +59,7 @@ func TestRecordFollowsItsModel(t *testing.T) {
 	records := 0
 	rapid.Check(t, func(t *rapid.T) {
 		records++
-		m := &model{runner: r, rdb: rdb, wire: wire, key: d.Prefix + strconv.Itoa(records)}
+		m := &model{runner: r, rdb: rdb, wire: wire, direct: direct, key: d.Prefix + "record" + strconv.Itoa(records)}
 		m.unused = rapid.SampledFrom([]record.State{record.Absent, record.Issued}).Draw(t, "start")
 		if m.state = m.unused; m.state == record.Issued {
 			wantErr(t, rdb.Set(t.Context(), m.key, "ow1i"+hoursAhead(1), time.Hour).Err(), nil)
@@ -66,7 +80,8 @@ type attempt struct {
 type model struct {
 	runner *runner.Runner
 	rdb    redis.UniversalClient
-	wire   *wiretap
+	wire   *atomic.Pointer[[]byte] // the last command on a record
+	direct net.Conn
 	key    string
 
 	unused, state record.State
@@ -244,9 +259,14 @@ func (m *model) Repeat(t *rapid.T) {
 
 // mayLandAgain keeps a copy of the last command, and what it should do when it lands.
 func (m *model) mayLandAgain(effect func()) {
-	command := m.wire.last
+	command := *m.wire.Load()
 	m.repeats = append(m.repeats, func(t *rapid.T) {
-		wantErr(t, m.rdb.Do(t.Context(), command...).Err(), nil)
+		_, err := m.direct.Write(command)
+		wantErr(t, err, nil)
+		reply := make([]byte, 1<<10)
+		if n, err := m.direct.Read(reply); err != nil || reply[0] != '*' {
+			t.Fatalf("the copy got %q, %v", reply[:n], err)
+		}
 		effect()
 	})
 }

@@ -19,8 +19,9 @@ const stageFrom = 8 << 10
 // A Run is a claimed record. It ends with one of Finish, Doubt and Release,
 // each of which goes on in the background if it returns an error.
 type Run struct {
-	SafeUntil time.Time // the end of the first lease
-	TookOver  *Seen     // the unknown run that it took over, if any
+	SafeUntil  time.Time // the end of the first lease
+	TookOver   *Seen     // the unknown run that it took over, if any
+	DataLostAt time.Time // when its server last may have lost writes, or zero
 
 	runner      *runner.Runner
 	names       keys.Namer
@@ -33,6 +34,7 @@ var ErrSuperseded = errors.New("the run was taken over or resolved before it end
 
 func (run Run) granted(claim *runner.Op) *Run {
 	run.SafeUntil = lease.SafeUntil(claim.SentAt(), run.lease)
+	run.DataLostAt = claim.DataLostAt()
 	if earlier := claim.Reply()[1:]; earlier != "" {
 		run.TookOver = &Seen{State: Unknown, Attempt: attemptName(earlier[timeLen:])}
 		run.TookOver.Began, _ = parseTime(earlier[:timeLen]) // it is a takeover whatever the digits say
@@ -49,7 +51,7 @@ func (run *Run) ttl() string     { return lua.Millis(run.lease + run.keep) }
 
 // Renew extends the lease, as a lease.Holder does.
 func (run *Run) Renew(ctx context.Context) (time.Time, error) {
-	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), lua.Millis(run.lease), run.ttl())
+	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), run.input(), lua.Millis(run.lease), run.ttl())
 	switch reply, err := run.runner.Do(ctx, op); {
 	case reply == "-" || errors.Is(err, errs.Closed):
 		return time.Time{}, lease.ErrGone

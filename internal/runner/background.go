@@ -11,16 +11,18 @@ import (
 
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/rediserr"
 	"github.com/onceward/onceward/lua"
 )
 
 // What is being undone takes effect when it lands, which a stalled server can
 // put off for much longer than the effect itself lasts.
-const leastInsistence = 10 * time.Minute
+const leastEffort = 10 * time.Minute
 
-var errStillUndoing = errors.New("an earlier call on this key has yet to be settled")
+var errEarlierCall = errs.AfterRecord(errors.New("an earlier call on this key has yet to be settled"))
 
-// background keeps track of the operations that the Runner insists on.
+// background keeps track of the operations that the Runner finishes for callers that have left.
 type background struct {
 	count atomic.Int64
 
@@ -46,7 +48,7 @@ func (r *Runner) FinishLater(op *Op, limit time.Duration) {
 	b.mu.Unlock()
 
 	go func() {
-		if err := r.insist(op, limit); err != nil {
+		if err := r.finish(op, limit); err != nil {
 			r.config.Logger.Error("onceward: gave up on a write to Redis", "script", op.script.Name, "error", err)
 		}
 		if earlier != nil {
@@ -62,14 +64,14 @@ func (r *Runner) FinishLater(op *Op, limit time.Duration) {
 	}()
 }
 
-func (r *Runner) insist(op *Op, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(r.life, max(limit, leastInsistence))
+func (r *Runner) finish(op *Op, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(r.life, max(limit, leastEffort))
 	defer cancel()
 	for refusals := 0; ; {
 		// A copy, since a sender may still hold an op that was abandoned.
 		_, err := r.Do(ctx, NewOp(op.script, op.params...))
 		delay := retrySchedule.Longest // nothing is sent to a server that is away, so asking again is cheap
-		if errors.Is(err, errReplicaLate) || (fromServer(err) && !isOutage(err)) {
+		if errors.Is(err, health.ErrReplicaLate) || !rediserr.Of(err).IsOutage() {
 			refusals++
 			delay = refusedSchedule.Delay(refusals)
 		}
@@ -112,7 +114,7 @@ func (b *background) await(ctx context.Context, ops []*Op) error {
 	if count == 0 {
 		return nil
 	}
-	patience := time.After(awayPatience)
+	patience := time.After(awayAfter)
 	for _, op := range ops {
 		if op.script.Class != lua.Grant {
 			continue
@@ -129,7 +131,7 @@ func (b *background) await(ctx context.Context, ops []*Op) error {
 		select {
 		case <-done:
 		case <-patience:
-			return errStillUndoing
+			return errEarlierCall
 		case <-ctx.Done():
 			return ctx.Err()
 		}

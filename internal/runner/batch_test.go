@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
@@ -213,41 +212,30 @@ func TestSaveDoesNotQueueBehindStalledClaims(t *testing.T) {
 	a.WantState(order, onceward.Done)
 }
 
-// stall is a go-redis hook that holds the next pipelines until it is released.
-type stall struct {
-	next    atomic.Int32
-	release chan struct{}
-}
-
-func (*stall) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*stall) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (s *stall) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if s.next.Add(-1) >= 0 {
-			<-s.release
-		}
-		return next(ctx, cmds)
-	}
-}
-
 func TestCallJustAfterStalledBatchesLeavesByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, rdb := fixture.InBubble(t)
-		hook := &stall{release: make(chan struct{})}
-		rdb.AddHook(hook)
+		var toStall atomic.Int32
+		release := make(chan struct{})
+		_, rdb := fixture.InBubble(t, func() {
+			if toStall.Add(-1) >= 0 {
+				<-release
+			}
+		})
 		a := fixture.On(t, rdb, onceward.Config{})
 		claimEach(t, a, 1)
 
-		hook.next.Store(3)
 		var calls []*fixture.Pending[bool]
-		for range 4 {
+		for i := range 4 {
+			if i < 3 {
+				claimEach(t, a, 1) // so that a connection is open
+				toStall.Store(1)
+			}
 			calls = append(calls, a.GoFirst(t.Context(), newKey()))
 			synctest.Wait()
 		}
 		time.Sleep(10 * time.Millisecond)
 		returned := calls[3].Returned()
-		close(hook.release)
+		close(release)
 		synctest.Wait()
 		fixture.Equal(t, "the last call has returned", returned, true)
 	})

@@ -12,25 +12,21 @@ import (
 // Lua hashes every byte of a string that enters it, at about a millisecond a
 // megabyte, while all else waits. So runs store and replay large values by plain commands.
 
-// parcelTTL, in ms, removes a parcel whose script never came.
-const parcelTTL = 10_000
+// stagingTTL, in ms, removes a staged value whose script never came.
+const stagingTTL = 10_000
 
 // WithStaged has value stored under op's second key just before the script runs.
 // Two keys can fail where one would not, as while a slot moves, so a failure
 // is not waited out: op's caller must have another way.
 func (op *Op) WithStaged(value string) *Op {
-	op.parcel = &value
+	op.staged = &value
 	return op
 }
 
-func (op *Op) postParcel(ctx context.Context, pipe redis.Pipeliner) {
-	// Its script finds out whether it arrived.
-	_ = pipe.Process(ctx, parcelCmd{redis.NewStatusCmd(ctx, "set", &op.params[1], op.parcel, "px", parcelTTL)})
+// stagingCommand needs no reading of its reply: op's script finds out whether the value arrived.
+func (op *Op) stagingCommand(ctx context.Context) redis.Cmder {
+	return redis.NewStatusCmd(ctx, "set", &op.params[1], op.staged, "px", stagingTTL)
 }
-
-type parcelCmd struct{ *redis.StatusCmd }
-
-func (c parcelCmd) String() string { return c.Name() } // as sentOnce
 
 // plainGet stands for a GET where an Op has its script.
 var plainGet = &lua.Script{Name: "get", Class: lua.Grant, Shape: lua.Shape{Keys: 1}}
@@ -45,15 +41,12 @@ func (r *Runner) Fetch(ctx context.Context, key, version string) (string, error)
 		}
 		return fetched.Val.(string), fetched.Err
 	case <-ctx.Done():
-		return "", unavailable(ctx.Err())
+		return "", r.explain(ctx.Err())
 	}
 }
 
 // fetchCmd is a GET that answers as a script of one operation does.
 type fetchCmd struct{ *redis.StringCmd }
-
-func (fetchCmd) NoRetry() bool    { return true }
-func (c fetchCmd) String() string { return c.Name() }
 
 func (c fetchCmd) Result() ([]string, error) {
 	if c.Err() == redis.Nil { //nolint:errorlint // go-redis does not wrap it.

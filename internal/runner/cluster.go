@@ -2,46 +2,52 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/rediserr"
 )
 
-// detourTries is how many arbitrary keys are tried in search of another primary.
-const detourTries = 16
+const (
+	// detourTries is how many arbitrary keys are tried in search of another primary.
+	detourTries = 16
 
-// maxTargets bounds the clients that redirects leave behind as nodes come and go.
-const maxTargets = 256
+	// markerTries is enough to find a key for any node that has a thousandth of the slots.
+	markerTries = 1 << 14
+
+	forgetNodeAfter = time.Hour
+)
 
 // clusterClient is a *redis.ClusterClient, or a type that embeds one.
 type clusterClient interface {
-	redis.UniversalClient
 	Options() *redis.ClusterOptions
 	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
 	ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error
 	ReloadState(ctx context.Context)
 }
 
-// A cluster finds the node for a key. The Runner talks to each primary itself,
-// because ClusterClient cannot put a WAIT on the connection that wrote.
+// A cluster finds the node for a key, by the ClusterClient's slot map. The Runner talks to each
+// primary itself, because ClusterClient cannot put a WAIT on the connection that wrote.
+//
+// A ClusterClient can take its map from a function, to spread keys over plain servers or to
+// follow Sentinel. Such a server takes any key, and does not learn of its own replacement.
 type cluster struct {
 	runner *Runner
 	client clusterClient
-	nodes  sync.Map // *redis.Client to *node
+	nodes  sync.Map // address to *node
 
 	mapped  atomic.Bool // client has a slot map, so MasterForKey does no I/O
 	mapping singleflight.Group
-
 	enabled atomic.Bool // a server has said that it is part of a Cluster
-
-	mu      sync.Mutex
-	targets map[string]*node // of redirects, by address; their clients are ours
 }
 
 func (c *cluster) nodeForKey(ctx context.Context, key string) (*node, error) {
@@ -54,34 +60,11 @@ func (c *cluster) nodeForKey(ctx context.Context, key string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := c.nodeOf(client)
+	n := c.nodeAt(client.Options())
 	if n.silent() && c.serversKnowSlots() {
 		return c.detour(ctx, n), nil
 	}
 	return n, nil
-}
-
-// detour returns a primary that answers, whose MOVED will name the silent one or
-// its successor. A new slot map would be slower: go-redis may ask the silent
-// node for it, and wait out its ReadTimeout.
-func (c *cluster) detour(ctx context.Context, silent *node) *node {
-	for key := range detourTries {
-		if client, err := c.client.MasterForKey(ctx, strconv.Itoa(key)); err == nil && !c.nodeOf(client).silent() {
-			return c.nodeOf(client)
-		}
-	}
-	return silent
-}
-
-// silentAt returns the silent node at addr, if there is one. Only a call that it
-// answers ends its silence.
-func (c *cluster) silentAt(addr string) *node {
-	for _, value := range c.nodes.Range {
-		if n, ok := value.(*node); ok && n.silent() && n.client.Options().Addr == addr {
-			return n
-		}
-	}
-	return nil
 }
 
 // awaitSlotMap reads the first map on another goroutine, which ctx can walk away from.
@@ -97,73 +80,99 @@ func (c *cluster) awaitSlotMap(ctx context.Context, key string) error {
 	}
 }
 
-func (c *cluster) nodeOf(client *redis.Client) *node {
-	n, ok := c.nodes.Load(client)
-	if !ok {
-		n, _ = c.nodes.LoadOrStore(client, newNode(c.runner, client))
+func (c *cluster) nodeAt(options *redis.Options) *node {
+	if n, ok := c.nodes.Load(options.Addr); ok {
+		return n.(*node)
 	}
+	for n := range c.all { // nodes come and go
+		if last := n.lastUsed.Load(); last != 0 && n.busy.Load() == 0 && time.Since(time.Unix(0, last)) > forgetNodeAfter {
+			c.nodes.Delete(n.options.Addr)
+			n.closeConns(nil)
+		}
+	}
+	n, _ := c.nodes.LoadOrStore(options.Addr, newNode(c.runner, *options))
 	return n.(*node)
 }
 
-// follow aims op at the node that a MOVED or ASK names, and reports whether its
-// error was one of those.
-func (c *cluster) follow(op *Op) bool {
-	addr, moved := redis.IsMovedError(op.err)
-	if moved {
-		c.client.ReloadState(c.runner.life)
-	} else if asked, ok := redis.IsAskError(op.err); ok {
-		addr = asked
-	} else {
-		return false
-	}
-	op.redirect, op.asking = c.target(addr, op.lane.node), !moved
-	return true
+func (c *cluster) all(yield func(*node) bool) {
+	c.nodes.Range(func(_, n any) bool { return yield(n.(*node)) })
 }
 
-// target returns a node for addr, with the settings of the node that named it.
-// ClusterClient has no way to ask for one, and does not know a primary that is
-// receiving its first slot.
-func (c *cluster) target(addr string, from *node) *node {
-	options := from.spareOptions()
+// detour returns a primary that answers, whose MOVED will name the silent one or
+// its successor. A new slot map would be slower: go-redis may ask the silent
+// node for it, and wait out its ReadTimeout.
+func (c *cluster) detour(ctx context.Context, silent *node) *node {
+	for key := range detourTries {
+		if client, err := c.client.MasterForKey(ctx, strconv.Itoa(key)); err == nil && !c.nodeAt(client.Options()).silent() {
+			return c.nodeAt(client.Options())
+		}
+	}
+	return silent
+}
+
+// follow aims op at the node that its MOVED or ASK names, with the settings of the node that
+// said so. ClusterClient does not know a primary that is receiving its first slot.
+func (c *cluster) follow(op *Op, kind rediserr.Kind) {
+	text, options := op.err.Error(), op.queue.node.options
+	addr := text[strings.LastIndexByte(text, ' ')+1:]
 	colon := strings.LastIndexByte(addr, ':')
 	host := strings.Trim(addr[:max(colon, 0)], "[]")
 	if host == "" { // "where you reached me, on this port"
 		host, _, _ = net.SplitHostPort(options.Addr)
 	}
-	addr = net.JoinHostPort(host, addr[colon+1:])
-	if n := c.silentAt(addr); n != nil {
-		return n
+	options.Addr = net.JoinHostPort(host, addr[colon+1:])
+	options.NodeAddress = options.Addr
+	if op.redirect, op.asking = c.nodeAt(&options), kind == rediserr.Ask; !op.asking {
+		c.client.ReloadState(c.runner.life)
 	}
+}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.targets[addr] == nil && c.runner.life.Err() == nil {
-		options.Addr, options.NodeAddress = addr, addr
-		if c.targets == nil || len(c.targets) >= maxTargets {
-			c.dropTargetsLocked() // a call that is using one is retried
+// markerKey returns the first marker's name that the slot map gives to n, so that all Clients choose
+// the same. If there is none, the server answers MOVED, and is used without a marker.
+func (c *cluster) markerKey(n *node) (key string) {
+	for number := range markerTries {
+		key = c.runner.config.Keys.Marker(number)
+		if client, err := c.client.MasterForKey(c.runner.life, key); err != nil || client.Options().Addr == n.options.Addr {
+			break
 		}
-		c.targets[addr] = newNode(c.runner, c.client.Options().NewClient(options))
 	}
-	return c.targets[addr]
+	return key
 }
 
-// reload asks for a new slot map, since op's node may have been replaced.
-func (c *cluster) reload(op *Op) {
-	if op.lane != nil && errors.Is(op.err, redis.ErrClosed) {
-		c.nodes.Delete(op.lane.node.client) // go-redis has dropped that node
-	}
-	c.client.ReloadState(c.runner.life)
+// serversKnowSlots reports whether the servers are sure to be a Redis Cluster.
+func (c *cluster) serversKnowSlots() bool {
+	return c.client.Options().ClusterSlots == nil || c.enabled.Load()
 }
 
-func (c *cluster) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.dropTargetsLocked()
+// noteMode is told whether a server is in cluster mode, and returns serversKnowSlots.
+func (c *cluster) noteMode(clustered bool) bool {
+	if clustered {
+		c.enabled.Store(true)
+	}
+	return c.serversKnowSlots()
 }
 
-func (c *cluster) dropTargetsLocked() {
-	for _, n := range c.targets {
-		_ = n.client.Close() // nothing is left to do with it
+// stillMaps asks the map's function, if c has one, whether n is still a primary. c may be nil.
+func (c *cluster) stillMaps(n *node) error {
+	if c == nil || c.serversKnowSlots() {
+		return nil
 	}
-	c.targets = make(map[string]*node)
+	slots, err := c.client.Options().ClusterSlots(c.runner.life)
+	ledByN := func(s redis.ClusterSlot) bool { return len(s.Nodes) > 0 && s.Nodes[0].Addr == n.options.NodeAddress }
+	if err == nil && !slices.ContainsFunc(slots, ledByN) {
+		return health.ErrReplaced
+	}
+	return err
+}
+
+// stateOf returns what was last believed of the primary with a replication ID, or nil. c may be nil.
+func (c *cluster) stateOf(id string) *health.State {
+	if c != nil && id != "" {
+		for n := range c.all {
+			if state := n.view.Load().State; state.ID() == id {
+				return state
+			}
+		}
+	}
+	return nil
 }

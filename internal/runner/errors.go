@@ -3,46 +3,55 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"strings"
-
-	"github.com/redis/go-redis/v9"
+	"time"
 
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/rediserr"
 )
 
 var (
-	errOverloaded     = fmt.Errorf("more than %d calls are waiting for it", maxWaiting)
-	errReplicaLate    = errors.New("no replica confirmed the write in time")
-	errNotPrimary     = errors.New("the server is a replica")
-	errReplaced       = errors.New("the server has been replaced as the primary")
-	errReplicasChange = errors.New("its replicas are changing")
-	errNotReached     = errors.New("the batch ended before this call")
-	errTooFewReplicas = errors.New("fewer replicas are online than Config.MinReplicas asks for")
+	errOverloaded = fmt.Errorf("more than %d calls are waiting for it", maxWaiting)
+	errNotReached = errors.New("the batch ended before this call")
 )
 
-// unavailable is the error for a call that got no answer because of cause.
-func unavailable(cause error) error {
-	if errors.Is(cause, errs.Unavailable) || errors.Is(cause, errs.ForeignValue) {
+// An awayError is the failure of a server that has been away for so long that calls no longer wait for it.
+type awayError struct{ error }
+
+func (e awayError) Unwrap() error { return e.error }
+
+// A holdOff is a script's request to be sent again after so long.
+type holdOff time.Duration
+
+func (holdOff) Error() string {
+	return "it has just restarted, and a living holder may have yet to write back"
+}
+
+// explain returns the error for a call that got no answer because of cause.
+func (r *Runner) explain(cause error) error {
+	switch kind := rediserr.Of(cause); {
+	case r.life.Err() != nil:
+		return errs.Closed
+	case errors.Is(cause, errs.Unavailable):
 		return cause
+	case kind == rediserr.Foreign:
+		return errs.ForeignValue
+	case kind == rediserr.Denied:
+		return fmt.Errorf("%w: its ACL denies what Onceward needs; give the user ~%[2]s* %[3]s: %[4]w",
+			errs.UnsafeServer, string(r.config.Keys), keys.ACLCommands, cause)
+	case kind == rediserr.Moved && r.cluster == nil:
+		return health.ErrSharded
 	}
 	return fmt.Errorf("%w: %w", errs.Unavailable, cause)
 }
 
-// scriptError is an error raised inside one operation of a batch.
-type scriptError string
-
-func (e scriptError) Error() string { return string(e) }
-func (scriptError) RedisError()     {}
-
-func operationError(text string) error {
-	if strings.Contains(text, "FOREIGN") || strings.Contains(text, "WRONGTYPE") {
-		return errs.ForeignValue
+// isOutage reports whether err may end by itself, or with a failover.
+func isOutage(err error) bool {
+	for _, lasting := range []error{errs.Unavailable, errOverloaded, health.ErrReplicaLate, health.ErrTooFewReplicas} {
+		if errors.Is(err, lasting) {
+			return false
+		}
 	}
-	return scriptError(text)
-}
-
-// fromServer tells an error that Redis sent from a failure to hear from it.
-func fromServer(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
-	return ok
+	return rediserr.Of(err).IsOutage()
 }

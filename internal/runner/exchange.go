@@ -1,13 +1,18 @@
 package runner
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/rediserr"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/observe"
 )
@@ -24,51 +29,96 @@ type command interface {
 	Result() ([]string, error)
 }
 
-// sentOnce stops go-redis from resending a command, or the pipeline that holds
-// it, so that the Runner knows of every send.
-type sentOnce struct{ *redis.StringSliceCmd }
-
-func (sentOnce) NoRetry() bool { return true }
-
-// String keeps users' keys and results out of the traces of hooks that print commands.
-func (c sentOnce) String() string { return c.Name() }
-
-// exchange makes b's round trip and gives each operation its reply or error.
-func (n *node) exchange(b *batch, class lua.Class, before *health) {
+// exchange makes b's round trip over c, and gives each operation its reply or error.
+// If it returns an error, c is of no more use.
+func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error {
 	r := n.runner
 	ctx := r.life
-	pipe := n.client.Pipeline()
-
+	commands := make([]redis.Cmder, 0, 4)
 	for _, op := range b.ops {
-		if op.parcel != nil {
-			op.postParcel(ctx, pipe)
+		if op.staged != nil {
+			commands = append(commands, op.stagingCommand(ctx))
 		}
 	}
 	calls := splitIntoCalls(b.ops, r.scriptPerOp.Load())
 	for i := range calls {
 		if calls[i].ops[0].asking {
-			pipe.Do(ctx, "asking")
+			commands = append(commands, redis.NewStatusCmd(ctx, "asking"))
 		}
-		calls[i].cmd = r.command(ctx, calls[i].ops)
-		_ = pipe.Process(ctx, calls[i].cmd) // only queues it
+		calls[i].cmd = newCommand(ctx, calls[i].ops, before)
+		commands = append(commands, calls[i].cmd)
 	}
 	var wait *redis.IntCmd
-	if class != lua.Prompt && before.needed > 0 && before.online >= before.needed {
-		wait = redis.NewIntCmd(ctx, "wait", before.needed, n.replicaWait.Milliseconds())
-		_ = pipe.Process(ctx, wait)
+	if replicas := before.WaitFor(class); replicas > 0 {
+		wait = redis.NewIntCmd(ctx, "wait", replicas, n.replicaWait.Milliseconds())
+		commands = append(commands, wait)
 	}
-	look := n.lookIfDue(ctx, pipe, before, b.departed)
-
-	if err := n.exec(pipe, &b.departed); err != nil && (!fromServer(err) || redis.IsReadOnlyError(err)) {
-		n.distrust()
+	// A healthy server needs no extra round trip, because INFO is sent in the same pipeline as a batch.
+	var ch *check
+	if details := before.DetailsDue(b.departed); details || before.ReplicationDue(b.departed) {
+		commands, ch = n.newCheck(commands, c, before, b.departed, details)
 	}
 
-	b.took = time.Since(b.departed)
+	err := n.run(c, &b.departed, commands...)
+	b.took, b.view = time.Since(b.departed), before
 	for _, call := range calls {
 		b.cutShortAt = max(b.cutShortAt, call.distribute())
 	}
-	n.confirm(b.ops, class, before, wait, look)
-	r.notify(observe.Event{Kind: observe.BatchSent, Size: len(b.ops), Duration: b.took})
+	if !rediserr.Of(err).IsOutage() {
+		err = nil
+	}
+	err = cmp.Or(n.confirm(c, b, class, wait, ch), err)
+	r.Notify(observe.Event{Kind: observe.BatchSent, Size: len(b.ops), Duration: b.took})
+	return err
+}
+
+// confirm fails the operations whose change a failover could still forget, or that a server granted
+// which turns out to be unsafe. If it may no longer be the primary they all fail, since its "no" may
+// be about what only its successor has. It returns an error if c is of no more use.
+func (n *node) confirm(c *conn, b *batch, class lua.Class, wait *redis.IntCmd, ch *check) (broken error) {
+	confirmed, after, err := n.afterBatch(c, b, wait, ch)
+	if isOutage(err) {
+		broken = err
+	} else if err == nil {
+		err = health.Confirm(class, b.view.State, after.State, confirmed)
+	}
+	if err == nil {
+		return nil
+	}
+	outdated := slices.ContainsFunc([]error{health.ErrNotPrimary, health.ErrReplaced, health.ErrChanging, health.ErrTooFewReplicas},
+		func(doubt error) bool { return errors.Is(err, doubt) }) || rediserr.Of(err) == rediserr.NotPrimary
+	for _, op := range b.ops {
+		if op.needsReplica() || (outdated && op.err == nil) {
+			// Even a refused grant can leave something behind, such as a place in a queue.
+			op.err, op.unanswered = err, class == lua.Grant || op.changed()
+		}
+	}
+	return broken
+}
+
+// afterBatch returns how many replicas confirmed a batch, and the server's health since.
+func (n *node) afterBatch(c *conn, b *batch, wait *redis.IntCmd, ch *check) (confirmed int, _ *view, err error) {
+	if wait != nil {
+		if confirmed, err = int(wait.Val()), wait.Err(); err != nil {
+			return 0, nil, err
+		}
+		if confirmed < b.view.Needed { // is the replica slow, gone, or loading a full sync?
+			err = n.probeOnce(c, b.view.Unproven())
+			return confirmed, n.view.Load(), err
+		}
+	}
+	if ch == nil {
+		if c.generation != n.view.Load().Generation {
+			return 0, nil, health.ErrReplaced
+		}
+		return confirmed, b.view, nil
+	}
+	o, err := ch.observation()
+	if err != nil {
+		return 0, nil, err
+	}
+	after, err := n.learn(c, o)
+	return confirmed, after, err
 }
 
 // splitIntoCalls groups ops by script, or gives each a call of its own.
@@ -96,9 +146,9 @@ func splitIntoCalls(ops []*Op, perOp bool) []scriptCall {
 	return calls
 }
 
-// command builds the script call for ops, as lua/batch.lua reads it. Its arguments
-// are pointers, which need no allocation, and show redisotel no key or result.
-func (r *Runner) command(ctx context.Context, ops []*Op) command {
+// newCommand builds the script call for ops, as lua/batch.lua reads it. Its arguments
+// are pointers, which need no allocation.
+func newCommand(ctx context.Context, ops []*Op, v *view) command {
 	script := ops[0].script
 	if script == plainGet {
 		return fetchCmd{redis.NewStringCmd(ctx, "get", &ops[0].params[0])}
@@ -114,10 +164,10 @@ func (r *Runner) command(ctx context.Context, ops []*Op) command {
 	if slices.ContainsFunc(ops, func(op *Op) bool { return op.withSource }) {
 		args[0], args[1] = "eval", &script.Source
 	}
-	args = append(appendParams(args, ops, 0, script.Keys), &r.config.Channel)
+	args = append(appendParams(args, ops, 0, script.Keys), &v.header)
 	args = appendParams(args, ops, argsAt, script.Args)
 	args = appendParams(args, withSettings, settingsAt, script.Settings)
-	return sentOnce{redis.NewStringSliceCmd(ctx, args...)}
+	return redis.NewStringSliceCmd(ctx, args...)
 }
 
 func appendParams(args []any, ops []*Op, from, count int) []any {
@@ -133,8 +183,7 @@ func appendParams(args []any, ops []*Op, from, count int) []any {
 func (c scriptCall) distribute() (reached int) {
 	replies, err := c.cmd.Result()
 	if err != nil {
-		// A server that refuses a script has not run it, unless it was demoted halfway.
-		unanswered := !fromServer(err) || redis.IsReadOnlyError(err)
+		unanswered := rediserr.Of(err) == rediserr.NoAnswer // a server that refuses a script has not run it
 		for _, op := range c.ops {
 			op.err, op.unanswered = err, unanswered
 		}
@@ -142,11 +191,15 @@ func (c scriptCall) distribute() (reached int) {
 	}
 
 	for i, op := range c.ops {
-		if i >= len(replies) {
+		switch {
+		case i >= len(replies):
 			op.err, reached = errNotReached, len(replies)
-		} else if text, failed := strings.CutPrefix(replies[i], "!"); failed {
-			op.err = operationError(text)
-		} else {
+		case op.script != plainGet && strings.HasPrefix(replies[i], "!"):
+			op.err = rediserr.Script(replies[i][1:])
+		case op.script != plainGet && strings.HasPrefix(replies[i], "~"):
+			ms, _ := strconv.Atoi(replies[i][1:])                                                             // at worst it is sent again too soon
+			op.err, op.unanswered = holdOff(time.Duration(ms)*time.Millisecond), op.script == lua.LockAcquire // which may have queued
+		default:
 			op.reply = replies[i]
 		}
 	}

@@ -14,14 +14,14 @@ type Op struct {
 	script *lua.Script
 	params []string // keys, then arguments
 	inline [7]string
-	parcel *string
+	staged *string
 
 	// Set by the caller before each send.
 	redirect   *node
 	asking     bool
 	withSource bool
-	sole       bool // its caller waits for no other, and so is part of the crowd
-	lane       *lane
+	sole       bool // its caller waits for no other, and so is counted in callers
+	queue      *queue
 	batch      *batch
 
 	// Set by the sender, and read once the batch is done.
@@ -45,6 +45,9 @@ func (op *Op) Reply() string { return op.reply }
 // SentAt is when the answered send left. A lease counts from then.
 func (op *Op) SentAt() time.Time { return op.batch.departed }
 
+// DataLostAt is when the server that answered last may have lost writes, or zero.
+func (op *Op) DataLostAt() time.Time { return op.batch.view.LostTime() }
+
 // MayHaveLanded reports whether a send of op may have taken effect unconfirmed, or
 // may still be on the wire. Unless the caller got what it asked for and keeps
 // it, the caller must then undo op with [Runner.FinishLater].
@@ -56,8 +59,8 @@ func (op *Op) size() (bytes int) {
 	if op.script == plainGet {
 		return maxBatchBytes
 	}
-	if op.parcel != nil {
-		bytes = len(*op.parcel)
+	if op.staged != nil {
+		bytes = len(*op.staged)
 	}
 	for _, param := range op.params {
 		bytes += len(param)
@@ -67,7 +70,7 @@ func (op *Op) size() (bytes int) {
 
 // needsReplica reports whether op made a change that a failover must not forget.
 func (op *Op) needsReplica() bool {
-	return op.err == nil && op.script.Class != lua.Prompt && op.changed()
+	return op.err == nil && op.script.Class != lua.Unreplicated && op.changed()
 }
 
 func (op *Op) changed() bool { return strings.HasPrefix(op.reply, "+") }
@@ -78,26 +81,24 @@ func (op *Op) await(ctx context.Context) bool {
 		return ctx.Err() == nil
 	}
 	select {
-	case <-op.batch.done:
-		op.resume()
-		op.mayHaveLanded = op.mayHaveLanded || op.unanswered
-		return true
-	case <-ctx.Done():
-		return false
+	case <-op.batch.done: // at once, if the caller has sent it itself
+	default:
+		select {
+		case <-op.batch.done:
+		case <-ctx.Done():
+			return false
+		}
 	}
+	op.resume()
+	op.mayHaveLanded = op.mayHaveLanded || op.unanswered
+	return true
 }
 
 // abandon gives up on op. Its sender may still write to it, so it is never read again.
 func (op *Op) abandon() {
-	if op.batch != nil && !op.lane.withdraw(op) {
+	if op.batch != nil && !op.queue.withdraw(op) {
 		op.resume()
 		op.mayHaveLanded = true
 	}
 	op.batch = nil
-}
-
-func fail(ops []*Op, err error) {
-	for _, op := range ops {
-		op.err = err
-	}
 }

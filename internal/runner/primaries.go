@@ -2,36 +2,78 @@ package runner
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/rediserr"
 	"github.com/onceward/onceward/lua"
 )
 
 const scanPage = 1000
 
-// Check looks at every primary, and returns why any would be refused.
-func (r *Runner) Check(ctx context.Context) error {
+// A Report is what Check found of one primary.
+type Report struct {
+	Addr       string
+	Err        error     // why it would be refused
+	Alone      bool      // it grants with no replica to confirm
+	DataLostAt time.Time // when it last may have lost writes, if that is known
+}
+
+// Check judges every primary as a call would, and then makes a real call on it.
+func (r *Runner) Check(ctx context.Context) ([]Report, error) {
 	nodes, err := r.primaries(ctx)
-	for _, n := range nodes {
-		_, nodeErr := detach(ctx, r, func() (*health, error) {
-			h, err := n.probe()
-			if err != nil {
-				return nil, err
-			}
-			if err := h.refusal(lua.Grant); !errors.Is(err, errReplicasChange) {
-				return h, err
-			}
-			return h, nil
-		})
-		if nodeErr != nil {
-			err = errors.Join(err, fmt.Errorf("%w (server %s)", nodeErr, n.client.Options().Addr))
+	reports := make([]Report, len(nodes))
+	for i, n := range nodes {
+		reports[i] = Report{Addr: n.options.Addr, Err: r.check(ctx, n)}
+		v := n.view.Load()
+		reports[i].Alone, reports[i].DataLostAt = v.Alone(), v.LostTime()
+	}
+	return reports, err
+}
+
+func (r *Runner) check(ctx context.Context, n *node) error {
+	key, err := detach(ctx, r, func() (string, error) {
+		if _, err := n.sharedProbe(); err != nil {
+			return "", err
 		}
+		if err := n.view.Load().Refusal(lua.Grant); err != nil && !errors.Is(err, health.ErrChanging) {
+			return "", err
+		}
+		// A primary that gains a replica is sent WAIT from then on.
+		if err := n.command(redis.NewIntCmd(ctx, "wait", 0, 1)); rediserr.Of(err) == rediserr.Denied {
+			return "", err
+		}
+		return n.markerKey(), nil
+	})
+	if err != nil || n.view.Load().Refusal(lua.Grant) != nil { // calls will wait for its replicas to settle
+		return err
+	}
+	trial := NewOp(lua.ServerTrial, key+rand.Text())
+	trial.redirect = n
+	_, err = r.Do(ctx, trial)
+	return err
+}
+
+// command sends one plain command.
+func (n *node) command(cmd redis.Cmder) error {
+	now := time.Now()
+	n.use(now)
+	defer n.done()
+	c, _, err := n.take(lua.Unreplicated)
+	if err != nil {
+		return err
+	}
+	if err = n.run(c, &now, cmd); rediserr.Of(err).IsOutage() {
+		n.fail(c, err)
+	} else {
+		n.put(c, time.Now())
 	}
 	return err
 }
@@ -46,11 +88,8 @@ func (r *Runner) Scan(ctx context.Context, pattern string) iter.Seq2[[]string, e
 		}
 		for _, n := range nodes {
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
-				page, err := detach(ctx, r, func() (*redis.ScanCmd, error) {
-					page := n.client.Scan(ctx, cursor, pattern, scanPage)
-					return page, page.Err()
-				})
-				if err != nil {
+				page := redis.NewScanCmd(ctx, nil, "scan", cursor, "match", pattern, "count", scanPage)
+				if _, err := detach(ctx, r, func() (bool, error) { return true, n.command(page) }); err != nil {
 					yield(nil, err)
 					return
 				}
@@ -72,7 +111,7 @@ func (r *Runner) primaries(ctx context.Context) ([]*node, error) {
 		err = r.cluster.client.ForEachMaster(ctx, func(_ context.Context, client *redis.Client) error {
 			mu.Lock()
 			defer mu.Unlock()
-			nodes = append(nodes, r.cluster.nodeOf(client))
+			nodes = append(nodes, r.cluster.nodeAt(client.Options()))
 			return nil
 		})
 		return nodes, err
@@ -95,10 +134,10 @@ func detach[T any](ctx context.Context, r *Runner, io func() (T, error)) (zero T
 	select {
 	case err := <-done:
 		if err != nil {
-			return zero, unavailable(err)
+			return zero, r.explain(err)
 		}
 		return value, nil
 	case <-ctx.Done():
-		return zero, unavailable(ctx.Err())
+		return zero, r.explain(ctx.Err())
 	}
 }

@@ -3,22 +3,17 @@ package runner
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/rediserr"
 )
 
-// How long a call goes on trying after its first failure.
 const (
-	// A server that is away: long enough for a blip, and short enough that
-	// callers do not pile up in an outage.
-	awayPatience = 2 * time.Second
-	// A server that answers, and will be ready once a slot or a replica has moved.
-	busyPatience = 10 * time.Second
+	// movingPatience is how long a call waits for a server that answers, and will be
+	// ready once a slot or a replica has moved.
+	movingPatience = 10 * time.Second
 
 	freeRedirects = 3 // before redirects start to pause
 )
@@ -45,21 +40,27 @@ func (t *retrier) prepare(ctx context.Context, r *Runner, failed []*Op) error {
 	}
 	t.redirects++
 
-	atOnce := true
+	atOnce, asked := true, time.Duration(0)
 	for _, op := range failed {
+		if ctx.Err() != nil {
+			return errors.Join(ctx.Err(), t.cause)
+		}
+		if hold, ok := errors.AsType[holdOff](op.err); ok {
+			t.cause, t.firstFailure, asked = hold, time.Now().Add(time.Duration(hold)), max(asked, time.Duration(hold))
+			continue
+		}
 		patience, immediate := r.remedy(op)
 		if errors.Is(op.err, errNotReached) {
 			t.redirects = 0
-		} else if t.cause = op.err; time.Since(t.firstFailure) >= patience {
+		} else if t.cause = op.err; patience == 0 || time.Since(t.firstFailure) >= patience {
 			return op.err
 		}
 		atOnce = atOnce && immediate
 	}
-	if atOnce && t.redirects <= freeRedirects {
+	if atOnce && asked == 0 && t.redirects <= freeRedirects {
 		return nil
 	}
-
-	if t.failures++; backoff.Sleep(ctx, retrySchedule.Delay(t.failures)) != nil {
+	if t.failures++; backoff.Sleep(ctx, max(asked, retrySchedule.Delay(t.failures))) != nil {
 		return errors.Join(ctx.Err(), t.cause)
 	}
 	return nil
@@ -68,53 +69,38 @@ func (t *retrier) prepare(ctx context.Context, r *Runner, failed []*Op) error {
 // remedy does what op's error calls for. It returns how long such an error is
 // worth retrying, and whether the next send may leave at once.
 func (r *Runner) remedy(op *Op) (patience time.Duration, immediate bool) {
-	err := op.err
+	kind := rediserr.Of(op.err)
 	switch {
-	case errors.Is(err, errNotReached):
-		return busyPatience, true
-	case redis.HasErrorPrefix(err, "NOSCRIPT"):
+	case errors.Is(op.err, errNotReached):
+		return movingPatience, true
+	case kind == rediserr.NoScript:
 		op.withSource = true
-		return busyPatience, true
-	case op.parcel != nil:
+		return movingPatience, true
+	case op.staged != nil:
 		return 0, false
-	case redis.HasErrorPrefix(err, "CROSSSLOT") && r.cluster == nil:
+	case kind == rediserr.CrossSlot && r.cluster == nil:
 		r.scriptPerOp.Store(true)
-		return busyPatience, true
-	case r.cluster != nil && r.cluster.follow(op):
-		return busyPatience, true
+		return movingPatience, true
+	case (kind == rediserr.Moved || kind == rediserr.Ask) && r.cluster != nil:
+		r.cluster.follow(op, kind)
+		return movingPatience, true
 	}
 
 	op.redirect, op.asking = nil, false
-	switch {
-	case redis.IsTryAgainError(err) || strings.Contains(err.Error(), "non local key"):
-		return busyPatience, false
-	case errors.Is(err, errReplicasChange):
-		patience = busyPatience
-	case !isOutage(err) || (r.cluster == nil && errors.Is(err, redis.ErrClosed)):
+	if kind == rediserr.TryAgain {
+		return movingPatience, false
+	}
+	if !isOutage(op.err) {
 		return 0, false
-	default:
-		patience = awayPatience
 	}
 	if r.cluster != nil {
-		r.cluster.reload(op)
+		r.cluster.client.ReloadState(r.life) // op's node may have been replaced
 	}
-	return patience, false
-}
-
-// isOutage reports whether err may end by itself, or with a failover.
-func isOutage(err error) bool {
-	if fromServer(err) {
-		for _, prefix := range []string{"LOADING", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "UNBLOCKED", "BUSY", "WAIT cannot"} {
-			if redis.HasErrorPrefix(err, prefix) {
-				return true
-			}
-		}
-		return false
+	if errors.Is(op.err, health.ErrChanging) {
+		return movingPatience, false
 	}
-	for _, final := range []error{errs.Unavailable, errs.ForeignValue, errOverloaded, errReplicaLate, errTooFewReplicas} {
-		if errors.Is(err, final) {
-			return false
-		}
+	if _, away := errors.AsType[awayError](op.err); away {
+		return 0, false
 	}
-	return true
+	return awayAfter, false
 }

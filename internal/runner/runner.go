@@ -1,8 +1,11 @@
 // Package runner carries every Redis call that Onceward makes, except subscriptions.
+// Each of its jobs has a home:
 //
-// It sends a lone call at once and gathers concurrent ones into batches, on one
-// server, behind Sentinel or on a Cluster. It owns the retries, returns when a
-// context ends, waits for a replica, and refuses a server that may evict keys.
+//	batching  queue.go and callers.go gather concurrent calls; exchange.go makes the round trip
+//	retries   retry.go, for a caller that waits; background.go, for one that has left
+//	routing   cluster.go finds the primary for a key
+//	health    probe.go asks the server; package health judges what it says
+//	failover  node.go keeps connections only to the server that is the primary now
 package runner
 
 import (
@@ -17,18 +20,20 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/health"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/observe"
 )
 
 // Config is the Runner's share of onceward.Config, with defaults filled in.
 type Config struct {
-	Channel       string // every script's first argument
-	MinReplicas   int
-	ReplicaWait   time.Duration
-	AllowEviction bool
-	BehindProxy   bool
-	Logger        *slog.Logger
-	Observer      observe.Observer // may be nil
+	health.Config
+	Keys        keys.Namer
+	ReplicaWait time.Duration
+	MarkerLife  time.Duration
+	BehindProxy bool
+	Logger      *slog.Logger
+	Observer    observe.Observer // may be nil
 }
 
 // A Runner is safe for concurrent use. It does no I/O until it is called.
@@ -42,20 +47,20 @@ type Runner struct {
 
 	// scriptPerOp is set where one script may not span slots.
 	scriptPerOp atomic.Bool
-	idleSenders chan *lane
+	idleSenders chan *queue
 	background  background
 	fetches     singleflight.Group
 }
 
-// New returns a Runner on rdb, or an error if keys could move between its servers.
+// New returns a Runner that connects as rdb does, or an error if keys could move between rdb's servers.
 func New(rdb redis.UniversalClient, config Config) (*Runner, error) {
-	r := &Runner{config: config, idleSenders: make(chan *lane)}
+	r := &Runner{config: config, idleSenders: make(chan *queue)}
 	switch rdb := rdb.(type) {
 	case *redis.Ring, *redis.MultiDBClient:
 		return nil, fmt.Errorf("a %T moves keys to an empty server when one fails, where they would run again; "+
 			"use one server, Sentinel or Cluster", rdb)
-	case server:
-		r.single = newNode(r, rdb)
+	case interface{ Options() *redis.Options }:
+		r.single = newNode(r, *rdb.Options())
 	case clusterClient:
 		r.cluster = &cluster{runner: r, client: rdb}
 	default:
@@ -69,14 +74,8 @@ func New(rdb redis.UniversalClient, config Config) (*Runner, error) {
 // Life returns a context that ends when the Runner is closed.
 func (r *Runner) Life() context.Context { return r.life }
 
-// Close refuses new calls and ends the Runner's goroutines, each as soon as the
-// read that it may be in returns.
-func (r *Runner) Close() {
-	r.close()
-	if r.cluster != nil {
-		r.cluster.close()
-	}
-}
+// Close refuses new calls, and closes the Runner's connections.
+func (r *Runner) Close() { r.close() }
 
 // Do runs op and returns its reply. An error is errs.ForeignValue, an
 // errs.Unavailable, or that of a context which had ended before the call.
@@ -88,7 +87,7 @@ func (r *Runner) Do(ctx context.Context, op *Op) (string, error) {
 }
 
 // DoAll runs ops, in no set order, in as few round trips as it can. After an
-// error, each op that may have taken effect is [Op.MayHaveLanded].
+// error, each op that may have taken effect says so in [Op.MayHaveLanded].
 func (r *Runner) DoAll(ctx context.Context, ops []*Op) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -100,22 +99,15 @@ func (r *Runner) DoAll(ctx context.Context, ops []*Op) error {
 	if err == nil {
 		return nil
 	}
-
 	for _, op := range ops {
 		op.mayHaveLanded = op.mayHaveLanded || (op.batch != nil && op.needsReplica())
 	}
-	if r.life.Err() != nil {
-		return errs.Closed
-	}
-	return unavailable(err)
+	return r.explain(err)
 }
 
 func (r *Runner) sendUntilAnswered(ctx context.Context, ops []*Op) error {
 	var retry retrier
-	for {
-		if r.life.Err() != nil {
-			return errs.Closed
-		}
+	for r.life.Err() == nil {
 		r.submit(ctx, ops)
 
 		var failed []*Op
@@ -138,9 +130,10 @@ func (r *Runner) sendUntilAnswered(ctx context.Context, ops []*Op) error {
 		}
 		ops = failed
 	}
+	return errs.Closed
 }
 
-// submit queues ops and sees that they leave. One that cannot be queued is left
+// submit queues ops and sees that they are sent. One that cannot be queued is left
 // with an error and no batch.
 func (r *Runner) submit(ctx context.Context, ops []*Op) {
 	for _, op := range ops {
@@ -150,22 +143,15 @@ func (r *Runner) submit(ctx context.Context, ops []*Op) {
 			op.err = err
 			continue
 		}
-		op.lane = &n.lanes[op.script.Class]
-		if len(ops) > 1 {
-			op.lane.add(op)
-		} else if op.lane.addAndSummon(op) {
-			// go-redis does not leave a read when a context ends, so only a caller
-			// that cannot be cancelled may save the handover and send for itself.
-			if ctx.Done() != nil || op.lane.sendNext() {
-				r.startSender(op.lane)
-			}
+		if op.queue = &n.queues[op.script.Class]; op.sole {
+			op.queue.send(ctx, op)
+			return
 		}
+		op.queue.add(op)
 	}
-	if len(ops) > 1 {
-		for _, op := range ops {
-			if op.batch != nil {
-				op.lane.dispatch()
-			}
+	for _, op := range ops {
+		if op.batch != nil {
+			op.queue.dispatch()
 		}
 	}
 }
@@ -180,30 +166,31 @@ func (r *Runner) route(ctx context.Context, op *Op) (*node, error) {
 	return r.cluster.nodeForKey(ctx, op.key())
 }
 
-// startSender gives l to an idle goroutine, whose stack has already grown to
+// startSender gives q to an idle goroutine, whose stack has already grown to
 // go-redis's depth, or else to a new one.
-func (r *Runner) startSender(l *lane) {
+func (r *Runner) startSender(q *queue) {
 	select {
-	case r.idleSenders <- l:
+	case r.idleSenders <- q:
 	default:
-		go r.send(l)
+		go r.send(q)
 	}
 }
 
-func (r *Runner) send(l *lane) {
+func (r *Runner) send(q *queue) {
 	for {
 		for more := true; more; {
-			more = l.sendNext()
+			more = q.sendNext()
 		}
 		select {
-		case l = <-r.idleSenders:
+		case q = <-r.idleSenders:
 		case <-r.life.Done():
 			return
 		}
 	}
 }
 
-func (r *Runner) notify(event observe.Event) {
+// Notify tells the Observer, if there is one.
+func (r *Runner) Notify(event observe.Event) {
 	if r.config.Observer != nil {
 		r.config.Observer.Event(event)
 	}

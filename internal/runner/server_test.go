@@ -131,7 +131,7 @@ func TestEachPrimaryOfAClusterIsChecked(t *testing.T) {
 			fixture.Is(t, err, onceward.ErrUnsafeServer)
 		}
 	}
-	if held := evicting.Do(t, "dbsize").Val(); granted == 0 || held != int64(0) {
+	if held := len(evicting.Client.Keys(t.Context(), d.Prefix+"guard:*").Val()); granted == 0 || held != 0 {
 		t.Errorf("%d keys were granted, and the evicting primary holds %d", granted, held)
 	}
 	fixture.Is(t, a.Check(t.Context()), onceward.ErrUnsafeServer, evicting.Addr)

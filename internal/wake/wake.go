@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/rediserr"
 )
 
 const (
@@ -133,7 +134,7 @@ func (h *Hub) keepSubscribed() {
 		h.setSubscribed(false)
 
 		rest := resubscribeAfter
-		if _, denied := errors.AsType[redis.Error](err); denied && !redis.IsLoadingError(err) {
+		if !rediserr.Of(err).IsOutage() {
 			rest = deniedRetryAfter
 		}
 		_ = backoff.Sleep(h.life, rest)

@@ -79,7 +79,9 @@ func (w *worker) note(tool Tool, key int32, patience time.Duration, call func(ct
 	if c.Ended = Now(); answer == Granted && !c.acted() {
 		c.Acted = c.Ended
 	}
-	c.Answer = answer
+	if c.Answer = answer; answer == Granted {
+		w.journal.answered[w.Worker].Store(true)
+	}
 	return answer
 }
 
@@ -92,6 +94,7 @@ func answerOf(err error) Answer {
 		{errAfterEffect, Failed},
 		{lock.ErrLost, Failed},
 		{token.ErrUsed, Refused},
+		{token.ErrInvalid, Invalid},
 		{lock.ErrHeld, Refused},
 		{onceward.ErrUnavailable, Unavailable},
 		{context.DeadlineExceeded, Unavailable},
@@ -174,7 +177,7 @@ var padding = strings.Repeat("x", 130<<10)
 
 // work is the function of a run. Its effect is the entry in the journal.
 func (w *worker) work(c *Call, number int64) func(context.Context) (result, error) {
-	return func(context.Context) (result, error) {
+	return func(ctx context.Context) (result, error) {
 		if !w.Audit && oneIn(20) {
 			return result{}, onceward.NotDone(errDidNothing)
 		}
@@ -185,7 +188,7 @@ func (w *worker) work(c *Call, number int64) func(context.Context) (result, erro
 		case oneIn(50):
 			return result{}, errAfterEffect
 		case oneIn(300):
-			time.Sleep(rand.N(lease / 2)) // long enough to be renewed, or to span a failover
+			c.hold(ctx, rand.N(lease/2)) // long enough to be renewed, or to span a failover
 		case oneIn(100):
 			return result{number, padding[:9<<10]}, nil
 		case oneIn(1000):
@@ -211,14 +214,19 @@ func (w *worker) useLock(key int32, holdFor, patience time.Duration) {
 	w.note(Lock, key, patience, func(ctx context.Context, c *Call, _ int64) (Answer, error) {
 		return Granted, with(ctx, strconv.Itoa(int(key)), func(ctx context.Context, fence int64) error {
 			c.Value, c.Acted = fence, Now()
-			// The clock is read before the context, so a pause between them cannot stretch the hold.
-			for now := Now(); ctx.Err() == nil; now = Now() {
-				if c.HeldUntil = now; now >= c.Acted+Time(holdFor.Microseconds()) {
-					break
-				}
-				time.Sleep(min(holdFor, 50*time.Millisecond))
-			}
+			c.hold(ctx, holdFor)
 			return nil
 		})
 	})
+}
+
+// hold works for so long, and notes until when ctx was live. The clock is read
+// before the context, so a pause between them cannot stretch the hold.
+func (c *Call) hold(ctx context.Context, holdFor time.Duration) {
+	for now := Now(); ctx.Err() == nil; now = Now() {
+		if c.HeldUntil = now; now >= c.Acted+Time(holdFor.Microseconds()) {
+			return
+		}
+		time.Sleep(min(holdFor, 50*time.Millisecond))
+	}
 }

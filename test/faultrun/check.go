@@ -17,6 +17,7 @@ const (
 	NeverGivenBack Breach = "a claim that was never given back"
 	WrongReplay    Breach = "a replay of a result that no run made"
 	ResultNotSaved Breach = "a result that was never saved"
+	TwoRunning     Breach = "a second run while the first was running"
 	OverLimit      Breach = "a window over its limit"
 	TwoHolders     Breach = "two holders of a lock"
 	FenceWentBack  Breach = "a fence no larger than an earlier one"
@@ -64,8 +65,11 @@ func Check(h History) (violations []Violation) {
 
 // checkKey takes one key's calls, in the order in which they began.
 func (h History) checkKey(calls []*Call) (Breach, []*Call) {
-	if stray := where(calls, func(c *Call) bool { return c.Answer == Unexpected }); stray != nil {
+	if stray := where(calls, func(c *Call) bool { return c.Answer == Unexpected || (c.Answer == Invalid && !h.Forgetful) }); stray != nil {
 		return StrayError, stray
+	}
+	if h.Forgetful && calls[0].Tool != Lock {
+		return checkForgotten(calls), calls
 	}
 	switch calls[0].Tool {
 	case Issue:
@@ -77,6 +81,21 @@ func (h History) checkKey(calls []*Call) (Breach, []*Call) {
 	default:
 		return h.checkOnce(calls), calls
 	}
+}
+
+// checkForgotten checks a key on a Redis that forgets. What had finished may happen
+// again, except with a token. What is still running may not.
+func checkForgotten(calls []*Call) Breach {
+	effects := where(calls, (*Call).acted)
+	if tool := calls[0].Tool; len(effects) > 1 && (tool == Consume || tool == TokenDo) {
+		return SecondEffect
+	}
+	for _, first := range effects {
+		if slices.ContainsFunc(effects, func(c *Call) bool { return c != first && first.Acted <= c.Acted && c.Acted < first.HeldUntil }) {
+			return TwoRunning
+		}
+	}
+	return ""
 }
 
 // checkWindow knows only that Redis counted a call somewhere between its start and its end.

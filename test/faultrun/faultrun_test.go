@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 var scenarios = []scenario{
 	{
 		name: "sentinel", kind: rig.Sentinel,
-		faults: []serverFault{stallThenKill, freezePrimary, pausePrimary, stallReplication, flushScripts, fillMemory},
+		faults: []serverFault{stallThenKill, freezePrimary, resync, pausePrimary, stallReplication, flushScripts, fillMemory},
 	},
 	{
 		name: "cluster", kind: rig.ClusterWithReplicas,
@@ -37,7 +37,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "sentinel-min-replicas", kind: rig.Sentinel, options: []rig.Option{rig.Replicas(2)}, minReplicas: 1,
-		faults: []serverFault{closeThenKill, killPrimary},
+		faults: []serverFault{closeThenKill, killPrimary, resync},
 	},
 	{
 		name: "cluster-min-replicas", kind: rig.ClusterWithReplicas, options: []rig.Option{rig.Replicas(2)}, minReplicas: 1,
@@ -47,6 +47,7 @@ var scenarios = []scenario{
 		name: "append-only-file", kind: rig.Single, options: []rig.Option{rig.Args("--appendonly", "yes", "--appendfsync", "always")},
 		faults: []serverFault{restartFromDisk, pausePrimary, flushScripts, fillMemory},
 	},
+	{name: "no-persistence", kind: rig.Single, forgetful: true, faults: []serverFault{restartEmpty, restartFromSnapshot, pausePrimary}},
 }
 
 func pickSeed(t *testing.T) uint64 {

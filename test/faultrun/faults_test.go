@@ -63,6 +63,22 @@ var (
 	restartFromDisk = serverFault{"restart from the append-only file", func(_ *run, t *testing.T, shard rig.Shard) {
 		shard.Primary.Restart(t)
 	}}
+	restartEmpty = serverFault{"restart empty", func(r *run, t *testing.T, shard rig.Shard) {
+		shard.Primary.Kill()
+		shard.Primary.DeleteSnapshot(t)
+		r.restartForgetful(t, shard)
+	}}
+	restartFromSnapshot = serverFault{"restart from an older snapshot", func(r *run, t *testing.T, shard rig.Shard) {
+		shard.Primary.Do(t, "save")
+		time.Sleep(r.between(200, 1500))
+		r.restartForgetful(t, shard)
+	}}
+	resync = serverFault{"resync a replica", func(r *run, t *testing.T, shard rig.Shard) {
+		replica := shard.Replicas[0]
+		replica.Kill()
+		replica.DeleteSnapshot(t)
+		r.d.Rejoin(t, replica, shard.Primary)
+	}}
 	moveSlots = serverFault{"move slots", func(r *run, t *testing.T, shard rig.Shard) {
 		to := shard.Primary
 		for to == shard.Primary {
@@ -89,6 +105,8 @@ type workerFault struct {
 
 var workerFaults = []workerFault{
 	{"kill a worker", func(r *run, t *testing.T, worker int, _ time.Duration) {
+		r.starting.Lock()
+		defer r.starting.Unlock()
 		r.workers[worker].Kill()
 		logStrayErrors(t, r.workers[worker].Lines())
 		r.history.Killed[r.workers[worker].number] = true
@@ -117,4 +135,18 @@ func onNetwork(name, command string) workerFault {
 		time.Sleep(lasting)
 		r.workers[worker].Send(t, "restore")
 	}}
+}
+
+// restartForgetful restarts a primary that has no append-only file. A new Client that
+// got to it before any other would not be covered, so none starts until one has left word.
+func (r *run) restartForgetful(t *testing.T, shard rig.Shard) {
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	for _, w := range r.workers {
+		rig.Eventually(t, "each worker knows the server", func() bool { return r.journal.hasAnswerFor(w.number) })
+	}
+	shard.Primary.Restart(t)
+	r.probe.AwaitSuccess(t)
+	r.probe.AwaitSuccess(t)
+	time.Sleep(lease) // until runs and locks are granted again
 }

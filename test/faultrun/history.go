@@ -42,11 +42,12 @@ const (
 	Unavailable               // Redis gave no answer
 	Released                  // the function ran, and said that it did nothing
 	Failed                    // the function failed after its effect, or lost its lock
-	Unexpected                // an error that no fault excuses, such as an issued token being invalid
+	Invalid                   // an issued token is not known
+	Unexpected                // an error that no fault excuses
 )
 
 func (a Answer) String() string {
-	return [...]string{"killed", "granted", "refused", "replayed", "unfinished", "unavailable", "released", "failed", "unexpected"}[a]
+	return [...]string{"killed", "granted", "refused", "replayed", "unfinished", "unavailable", "released", "failed", "invalid", "unexpected"}[a]
 }
 
 // A Time is microseconds on the machine's clock, which Redis reads too.
@@ -61,7 +62,7 @@ func Now() Time { return Time(time.Now().UnixMicro()) }
 type Call struct {
 	Began, Ended Time
 	Acted        Time  // when the effect happened, or the lock's work began; zero if it did not
-	HeldUntil    Time  // the last moment at which the lock's context was seen to be live
+	HeldUntil    Time  // the last moment at which the lock's or the long run's context was seen to be live
 	Value        int64 // the result that was made or replayed, or the fence
 	Key          int32
 	Worker       uint16 // a process; one that replaces a killed one has a new number
@@ -88,6 +89,8 @@ type History struct {
 	Calls   []Call
 	Killed  map[uint16]bool // workers that could not finish their background writes
 	Auditor uint16          // the worker that came after all others had stopped
+
+	Forgetful bool // Redis has lost writes, so only what a living holder has is safe
 
 	WindowLimit int
 	WindowPer   time.Duration

@@ -17,9 +17,10 @@ const (
 // A journal is a sparse file that every worker maps into its memory. What a
 // worker writes there needs no flush, so a kill loses none of it.
 type journal struct {
-	begun  atomic.Int64
-	calls  [maxCalls]Call
-	tokens [maxCalls / callsPerKey]sharedToken // by key
+	begun    atomic.Int64
+	answered [1 << 16]atomic.Bool // by worker
+	calls    [maxCalls]Call
+	tokens   [maxCalls / callsPerKey]sharedToken // by key
 }
 
 // A sharedToken is issued by one worker and spent by any.
@@ -63,3 +64,6 @@ func (j *journal) begin(worker uint16, tool Tool, key int32) (*Call, int64) {
 	c.Tool = tool // last, since an entry without one is ignored
 	return c, n
 }
+
+// hasAnswerFor reports whether Redis has granted the worker anything.
+func (j *journal) hasAnswerFor(worker uint16) bool { return j.answered[worker].Load() }

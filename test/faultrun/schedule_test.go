@@ -26,6 +26,7 @@ type scenario struct {
 	options     []rig.Option
 	minReplicas int
 	sabotage    sabotage
+	forgetful   bool
 	faults      []serverFault
 }
 
@@ -65,7 +66,8 @@ type run struct {
 	fault  string
 	probe  *rig.Probe
 
-	mu sync.Mutex // guards faults
+	mu       sync.Mutex // guards faults
+	starting sync.Mutex // held while a worker is replaced
 }
 
 type workerProcess struct {
@@ -84,7 +86,7 @@ func (s scenario) run(t *testing.T, size size, seed uint64) report {
 		t:       t,
 		report:  report{answers: map[Answer]int{}, faults: map[string]int{}},
 		d:       rig.Start(t, s.kind, append(s.options, rig.Tapped())...),
-		history: History{Killed: map[uint16]bool{}, WindowLimit: windowLimit, WindowPer: windowPer},
+		history: History{Forgetful: s.forgetful, Killed: map[uint16]bool{}, WindowLimit: windowLimit, WindowPer: windowPer},
 		random:  rand.New(rand.NewPCG(seed, 0)),
 		orders: orders{
 			Journal: filepath.Join(t.TempDir(), "journal"), Callers: size.callers, Think: size.think,

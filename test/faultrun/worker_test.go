@@ -70,7 +70,11 @@ var workerRole = rig.NewRole("worker", func(d *rig.Deployment, args []string) (e
 		return err
 	}
 	relay := d.NewRelay()
-	if err := w.connect(d.NewClient(relay.Route)); err != nil {
+	tweaks := []rig.Tweak{relay.Route}
+	if w.Sabotage == noReplicaWait {
+		tweaks = append(tweaks, rig.Rewriting(rig.Answering("wait", ":99")))
+	}
+	if err := w.connect(d.NewClient(tweaks...)); err != nil {
 		return err
 	}
 	if w.Audit {
@@ -84,9 +88,7 @@ var workerRole = rig.NewRole("worker", func(d *rig.Deployment, args []string) (e
 })
 
 func (w *worker) connect(rdb redis.UniversalClient) (err error) {
-	if w.rdb = rdb; w.Sabotage == noReplicaWait {
-		rdb.AddHook(answerWait{})
-	}
+	w.rdb = rdb
 	w.client, err = onceward.New(rdb, onceward.Config{
 		Prefix: w.prefix, Lease: lease, Wait: 20 * time.Millisecond, MinReplicas: w.MinReplicas, Logger: slog.New(slog.DiscardHandler),
 	})
@@ -156,24 +158,4 @@ func (w *worker) audit() {
 		})
 	}
 	callers.Wait()
-}
-
-// answerWait is a go-redis hook that keeps WAIT from Redis, and says that the replicas have everything.
-type answerWait struct{}
-
-func (answerWait) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (answerWait) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (answerWait) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		var sent []redis.Cmder
-		for _, cmd := range cmds {
-			if wait, ok := cmd.(*redis.IntCmd); ok && cmd.Name() == "wait" {
-				wait.SetVal(99)
-			} else {
-				sent = append(sent, cmd)
-			}
-		}
-		return next(ctx, sent)
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncegrpc"
 )
 
@@ -45,4 +46,13 @@ func TestInnerServersReasonIsNotPassedOn(t *testing.T) {
 	s := serve(t, setup{handler: func(ctx context.Context, _ *message) (*message, error) { return nil, inner.pay(ctx, "k").err }})
 	s.pay(t.Context(), "k").wantError(t, codes.Unavailable, "")
 	s.pay(t.Context(), "k").wantError(t, codes.Unknown, oncegrpc.ReasonUnknownOutcome)
+}
+
+func TestMethodThatFailsOpenRunsWhileRedisIsAway(t *testing.T) {
+	d := rig.Shared(t, rig.Miniredis)
+	s := serve(t, setup{redis: d, config: oncegrpc.Config{Methods: map[string]oncegrpc.Method{charge: {FailOpen: true}}}})
+	d.Mini.SetError("ERR it is broken")
+	defer d.Mini.SetError("")
+	s.pay(t.Context(), "k").want(t, "receipt 1", false)
+	send(oncegrpc.WithKey(t.Context(), "k"), s, refund, &message{}).wantError(t, codes.Unavailable, oncegrpc.ReasonUnavailable)
 }

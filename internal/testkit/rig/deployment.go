@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -122,10 +123,11 @@ type divertedConn struct {
 
 func (c divertedConn) RemoteAddr() net.Addr { return c.dialled }
 
-// Keys lists, in order, the keys on every primary whose names contain d.Prefix.
+// Keys lists, in order, the keys on every primary whose names contain d.Prefix, but for
+// the markers of the health checks.
 func (d *Deployment) Keys(t testing.TB) []string {
 	t.Helper()
-	return d.keysWhere(t, func(int64) bool { return true })
+	return slices.DeleteFunc(d.keysWhere(t, func(int64) bool { return true }), func(key string) bool { return strings.HasPrefix(key, d.Prefix+"server:") })
 }
 
 // CheckExpiry fails the test if any of [Deployment.Keys] has no expiry.

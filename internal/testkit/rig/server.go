@@ -101,6 +101,12 @@ func (s *Server) Restart(t testing.TB, args ...string) {
 	})
 }
 
+// DeleteSnapshot makes the server's next start an empty one.
+func (s *Server) DeleteSnapshot(t testing.TB) {
+	t.Helper()
+	must.OK(t, os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
+}
+
 // Do sends one command, and fails the test on an error.
 func (s *Server) Do(t testing.TB, args ...any) *redis.Cmd {
 	t.Helper()
