@@ -120,6 +120,17 @@ func replicationID(text info.Text, field string) string {
 // Predecessor is the replication ID of the primary that the observed server was promoted to replace, or "".
 func (o Observation) Predecessor() string { return replicationID(o.Replication, "master_replid2") }
 
+// Inherit returns the state from which to judge o. That is s, unless the server has just been promoted to
+// replace a primary at another address, of which there is the state predecessor.
+func (s *State) Inherit(predecessor *State, o Observation) *State {
+	if predecessor == nil || s.id == replicationID(o.Replication, "master_replid") {
+		return s
+	}
+	heir := *predecessor
+	heir.Generation = max(s.Generation, 1)
+	return &heir
+}
+
 // Next returns the state that follows from o, and what the server is found to have
 // forgotten. After an error the state stays as it is, and the connection is of no use.
 func (s *State) Next(o Observation, config Config) (*State, Loss, error) {

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -220,14 +221,19 @@ func (n *node) monitor() {
 			n.failure.Store(nil) // whoever comes next must find out for itself
 			return
 		}
-		if n.silent() {
-			c := n.newConn()
-			patience := time.AfterFunc(silentAfter, c.close)
-			if err := n.probe(c); patience.Stop() && err == nil {
-				n.put(c, time.Now())
-			} else {
-				c.close()
-			}
+		if !n.silent() {
+			continue
+		}
+		if errors.Is(n.runner.cluster.stillMaps(n), health.ErrReplaced) {
+			n.closeConns(nil)
+			continue
+		}
+		c := n.newConn()
+		patience := time.AfterFunc(silentAfter, c.close)
+		if err := n.probe(c); patience.Stop() && err == nil {
+			n.put(c, time.Now())
+		} else {
+			c.close()
 		}
 	}
 }

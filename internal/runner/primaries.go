@@ -119,6 +119,7 @@ func (r *Runner) primaries(ctx context.Context) ([]*node, error) {
 }
 
 // detach runs io, which may ignore contexts, on a goroutine that ctx can walk away from.
+// It has a second try, since an idle connection may have died with a server that is back.
 func detach[T any](ctx context.Context, r *Runner, io func() (T, error)) (zero T, _ error) {
 	if r.life.Err() != nil {
 		return zero, errs.Closed
@@ -127,7 +128,9 @@ func detach[T any](ctx context.Context, r *Runner, io func() (T, error)) (zero T
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		value, err = io()
+		if value, err = io(); isOutage(err) && ctx.Err() == nil {
+			value, err = io()
+		}
 		done <- err
 	}()
 

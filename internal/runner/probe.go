@@ -124,7 +124,9 @@ func (n *node) sharedProbe() (any, error) {
 		if since := time.Since(f.at); since < redialAfterReplica && (errors.Is(f.err, health.ErrNotPrimary) || errors.Is(f.err, health.ErrReplaced)) {
 			return nil, f.err
 		}
-		_ = backoff.Sleep(n.runner.life, redialAfterFailure-time.Since(f.at))
+		if isOutage(f.err) {
+			_ = backoff.Sleep(n.runner.life, redialAfterFailure-time.Since(f.at))
+		}
 	}
 	now, v := time.Now(), n.view.Load()
 	var c *conn
@@ -133,10 +135,11 @@ func (n *node) sharedProbe() (any, error) {
 		case c = <-n.idle:
 		default:
 		}
-	} else if err := n.runner.cluster.stillMaps(n); err != nil {
-		return nil, err
 	}
 	if c == nil || !n.usable(c, now) {
+		if err := n.runner.cluster.stillMaps(n); err != nil {
+			return nil, err
+		}
 		c = n.newConn() // its dialler asks Sentinel or DNS
 	}
 	if err := n.probe(c); err != nil {
@@ -222,11 +225,7 @@ func (n *node) learn(c *conn, o health.Observation) (*view, error) {
 	if c.generation != 0 && c.generation != old.Generation {
 		return nil, health.ErrReplaced
 	}
-	before := old.State
-	if before.Generation == 0 {
-		before = cmp.Or(n.runner.cluster.stateOf(o.Predecessor()), before)
-	}
-	state, loss, err := before.Next(o, n.runner.config.Config)
+	state, loss, err := old.Inherit(n.runner.cluster.stateOf(o.Predecessor()), o).Next(o, n.runner.config.Config)
 	if err != nil {
 		return nil, err
 	}

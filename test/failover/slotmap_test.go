@@ -39,7 +39,7 @@ func TestKeysOfASilentShardAreNotSentToAnother(t *testing.T) {
 	_, err := in.First(t.Context(), key, time.Hour)
 	must.OK(t, err)
 
-	holder := shards[shards[1].Client.DBSize(t.Context()).Val()]
+	holder := shards[len(shards[1].Client.Keys(t.Context(), "*guard*").Val())]
 	holder.Pause(t)
 	for _, key := range []onceward.Key{newKey("a"), key} { // the first finds out that the shard is silent
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
