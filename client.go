@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/internal/runner"
 )
 
@@ -34,6 +35,12 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 		return nil, err
 	}
 
+	keyring, err := result.NewKeyring(config.EncryptionKeys)
+	if err != nil {
+		return nil, err
+	}
+	config.EncryptionKeys = nil
+
 	e, err := engine.New(rdb, runner.Config{
 		Config:      health.Config{MinReplicas: config.MinReplicas, AllowEviction: config.AllowEviction},
 		Keys:        keys.Namer(config.Prefix),
@@ -46,10 +53,11 @@ func New(rdb redis.UniversalClient, config Config) (*Client, error) {
 	if err != nil {
 		return nil, errs.Invalid("%w", err)
 	}
+	e.Keyring = keyring
 	return &Client{e.Ref(), config}, nil
 }
 
-// Config returns the Client's settings, with the defaults filled in.
+// Config returns the Client's settings, with the defaults filled in and without the EncryptionKeys.
 func (c *Client) Config() Config { return c.config }
 
 // Check reports whether every primary answers and is safe to rely on, and makes a trial

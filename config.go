@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -57,6 +59,13 @@ type Config struct {
 	// proxy needs. It turns itself on at the first CROSSSLOT error.
 	BehindProxy bool
 
+	// EncryptionKeys, of 16, 24 or 32 random bytes each, seal all that is stored of results, responses,
+	// final errors, flows' inputs, causes and notes. The first writes, and all of them read.
+	EncryptionKeys [][]byte
+
+	// Instance names this process in an [UnknownRun]. Default: the host's name and the process's ID.
+	Instance string
+
 	// Logger hears of what no caller is told, such as a lost lease. It is never
 	// given a key or a result. Default [slog.Default].
 	Logger *slog.Logger
@@ -69,6 +78,10 @@ type Config struct {
 func (c *Config) complete() error {
 	c.Prefix = cmp.Or(c.Prefix, keys.DefaultPrefix)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Instance == "" {
+		host, _ := os.Hostname() // the ID alone will do
+		c.Instance = host + ":" + strconv.Itoa(os.Getpid())
+	}
 
 	if strings.ContainsAny(c.Prefix, "{}") {
 		return errs.Invalid("Config.Prefix holds a brace, which Redis Cluster would take for a hash tag")
@@ -78,6 +91,7 @@ func (c *Config) complete() error {
 	}
 	return errors.Join(
 		check.Length("Config.Prefix", c.Prefix),
+		check.Length("Config.Instance", c.Instance),
 		check.Default("Config.Lease", &c.Lease, 10*time.Second),
 		check.Default("Config.Retention", &c.Retention, 24*time.Hour),
 		check.Default("Config.KeepUnknown", &c.KeepUnknown, 7*24*time.Hour),

@@ -69,6 +69,7 @@ type job[T any] struct {
 	key     Key
 	fn      func(context.Context) (T, error)
 
+	name      string // of the record
 	options   option.Values
 	codec     result.Codec[T]
 	reconcile func(context.Context, UnknownRun) (T, error)
@@ -82,6 +83,7 @@ func (j *job[T]) prepare(ctx context.Context, options []Option) (err error) {
 	if err := j.key.check(); err != nil {
 		return err
 	}
+	j.name = j.key.record(j.engine.Keys)
 	if j.options, err = option.Apply(ctx, options); err != nil {
 		return err
 	}
@@ -106,12 +108,17 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 	e := j.engine
 	request := record.Request{
 		Names:    e.Keys,
-		Key:      j.key.record(e.Keys),
+		Key:      j.name,
 		Input:    j.options.Input,
 		Lease:    j.config.Lease,
 		Keep:     max(j.config.KeepUnknown, j.options.Retention),
-		Token:    j.key.Kind == TokenKind,
+		Keyring:  e.Keyring,
+		About:    record.About{Instance: j.config.Instance, Note: j.options.Note},
+		Existing: j.key.Kind == TokenKind || j.options.Existing,
 		TakeOver: j.options.Rerun || j.reconcile != nil,
+	}
+	if j.key.Kind != FlowKind { // which has an index of its own
+		request.Journal = request.Keep + cmp.Or(j.options.LongestRun, j.config.LongestRun) + request.Lease
 	}
 	if j.reconcile != nil {
 		request.Settle = j.config.SettleDelay
@@ -122,7 +129,7 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 	if !request.UnderWay(seen) || wait == 0 {
 		return run, seen, err
 	}
-	if _, own := lease.Enclosing(ctx, func(h runHolder) bool { return h.Key() == request.Key }); own {
+	if _, own := lease.Enclosing(ctx, func(h engine.RunHolder) bool { return h.Key() == request.Key }); own {
 		return nil, seen, nil // it would be waiting for itself
 	}
 
@@ -145,7 +152,7 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 func (j *job[T]) answer(seen record.Seen) (zero T, _ error) {
 	switch {
 	case seen.State == record.Consumed:
-		return zero, j.fail(errs.TokenUsed)
+		return zero, j.fail(errs.ErrTokenUsed)
 	case !j.options.Input.Matches(seen.Input):
 		return zero, j.fail(ErrMismatch)
 	case seen.State == record.Running:
@@ -156,7 +163,7 @@ func (j *job[T]) answer(seen record.Seen) (zero T, _ error) {
 
 	j.options.MarkReplayed()
 	j.current.Outcome = observe.Replayed
-	value, final, err := result.Replay(j.codec, seen.Outcome)
+	value, final, err := result.Replay(j.codec, j.engine.Keyring.Open(j.name, seen.Outcome))
 	if final != nil {
 		return zero, (*FinalError)(final)
 	} else if err != nil {
@@ -173,8 +180,8 @@ var failures = []struct {
 	{ErrMismatch, observe.Mismatch},
 	{ErrUnknownOutcome, observe.Unknown},
 	{ErrUnavailable, observe.Unavailable},
-	{errs.TokenUsed, observe.Refused},
-	{errs.TokenInvalid, observe.Refused},
+	{errs.ErrTokenUsed, observe.Refused},
+	{errs.ErrTokenInvalid, observe.Refused},
 }
 
 // fail notes why the function did not run, and returns err.

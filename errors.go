@@ -7,39 +7,39 @@ import (
 // What became of an earlier call with the same key. The function did not run.
 var (
 	// ErrInProgress means that another run did not end within the wait. Try again later.
-	ErrInProgress = errs.InProgress
+	ErrInProgress = errs.ErrInProgress
 
 	// ErrMismatch means that the key was first used with other [WithInput] values.
-	ErrMismatch = errs.Mismatch
+	ErrMismatch = errs.ErrMismatch
 
 	// ErrUnknownOutcome means that an earlier run failed or was cut off, and may
 	// have had its effect.
-	ErrUnknownOutcome = errs.UnknownOutcome
+	ErrUnknownOutcome = errs.ErrUnknownOutcome
 
 	// ErrResultLost means that an earlier run succeeded, but its result was too
 	// large, or could not be stored or read back whole.
-	ErrResultLost = errs.ResultLost
+	ErrResultLost = errs.ErrResultLost
 )
 
 // Why a call could not be made. The function did not run.
 var (
 	// ErrUnavailable means that Redis gave no answer that can be relied on. It
 	// wraps the cause, which may be the context's error. The call can be retried.
-	ErrUnavailable = errs.Unavailable
+	ErrUnavailable = errs.ErrUnavailable
 
 	// ErrUnsafeServer is an [ErrUnavailable] for a server that may evict keys or
 	// that hides INFO. Its text names the setting to change.
-	ErrUnsafeServer = errs.UnsafeServer
+	ErrUnsafeServer = errs.ErrUnsafeServer
 
 	// ErrClosed is an [ErrUnavailable] after [Client.Close] or [Client.Shutdown].
-	ErrClosed = errs.Closed
+	ErrClosed = errs.ErrClosed
 
 	// ErrForeignValue means that the Redis key holds something else, such as a
 	// record of a newer format. It is never overwritten.
-	ErrForeignValue = errs.ForeignValue
+	ErrForeignValue = errs.ErrForeignValue
 
 	// ErrInvalidArgument is wrapped by every error about a bad argument or setting.
-	ErrInvalidArgument = errs.InvalidArgument
+	ErrInvalidArgument = errs.ErrInvalidArgument
 )
 
 // NotDone marks an error of [Do]'s function after which nothing has happened,

@@ -31,10 +31,14 @@ func (k Key) String() string {
 // A Kind keeps the records of other packages apart from those of your own calls of [Do].
 type Kind string
 
-// TokenKind is the kind of a token's record, which can be run only once it has been issued.
-const TokenKind Kind = "token"
+// The kinds.
+const (
+	TokenKind Kind = "token" // can be run only once it has been issued
+	FlowKind  Kind = "flow"
+	StepKind  Kind = "step" // of a flow
+)
 
-var recordKinds = map[Kind]keys.Kind{"": keys.Run, TokenKind: keys.Token}
+var recordKinds = map[Kind]keys.Kind{"": keys.Run, TokenKind: keys.Token, FlowKind: keys.Flow, StepKind: keys.Step}
 
 // NewID returns a random UUID. Make it once for an action, not once for each try.
 func NewID() string { return uuid.NewString() }
@@ -43,16 +47,21 @@ func (k Key) check() error {
 	if k.Kind != "" && recordKinds[k.Kind] == "" {
 		return errs.Invalid("the key's Kind is none that this release knows")
 	}
+	if k.Kind == FlowKind || k.Kind == StepKind {
+		return nil // package flow has checked the parts, which together may be longer
+	}
 	return check.Key(k.Scope, k.ID)
 }
 
 // record is the name of k's record in Redis.
 func (k Key) record(names keys.Namer) string { return names.Key(recordKinds[k.Kind], k.Scope, k.ID) }
 
-// reported is k as a reconcile hook or a list has it. A token's is what token.Owner.Key returns, with no Kind.
-func (k Key) reported() Key {
-	if k.Kind == TokenKind {
-		k.Kind = ""
+// keyOf is the inverse of record.
+func keyOf(names keys.Namer, record string) (_ Key, ok bool) {
+	for kind, stored := range recordKinds {
+		if scope, id, ok := names.Parse(stored, record); ok {
+			return Key{Scope: scope, ID: id, Kind: kind}, true
+		}
 	}
-	return k
+	return Key{}, false
 }

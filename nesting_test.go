@@ -84,7 +84,7 @@ func TestRunsAndLocksEndWithTheLeaseThatTheyAreNestedIn(t *testing.T) {
 		outlasting := a.Begin(ended.Context, k[3])
 		ended.Succeed("receipt")
 
-		m.Set("onceward:lock:outer", "a rival")
+		must.OK(t, m.Set("onceward:lock:outer", "a rival"))
 		time.Sleep(5 * time.Second)
 		fixture.Is(t, context.Cause(run.Context), lock.ErrLost)
 		fixture.Is(t, context.Cause(inner.Context()), lock.ErrLost)

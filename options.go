@@ -67,6 +67,11 @@ func WithReconcile[T any](hook func(ctx context.Context, run UnknownRun) (T, err
 	}
 }
 
+// WithNote says what the run is, for whoever finds it in doubt: see [UnknownRun]. It is cut to 256 bytes.
+func WithNote(note string) Option {
+	return func(o *optionValues) { o.Note = note }
+}
+
 // WithReplayFlag sets *replayed to whether the answer is an earlier run's.
 func WithReplayFlag(replayed *bool) Option {
 	return func(o *optionValues) { o.Replayed = replayed }

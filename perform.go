@@ -25,27 +25,41 @@ var (
 type ending int
 
 const (
-	inDoubt    ending = iota // the function failed or panicked
-	answered                 // it returned a value or a final error
-	reconciled               // the hook found an earlier run's answer
-	notDone                  // the function did nothing
-	neverDone                // nor, says the hook, did the earlier run
-	notStarted               // the function was not called
+	inDoubt     ending = iota // the function failed or panicked
+	answered                  // it returned a value or a final error
+	reconciled                // the hook found an earlier run's answer
+	notDone                   // the function did nothing
+	neverDone                 // nor, says the hook, did the earlier run
+	provisional               // its answer is not the last, since a flow inside it is unfinished
+	notStarted                // the function was not called
 )
 
 // perform makes a claimed run, and records how it ended.
 func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err error) {
-	work := j.engine.Leases.Keep(ctx, runHolder{run, j.engine}, lease.Terms{
+	work := j.engine.Leases.Keep(ctx, engine.RunHolder{Run: run, Engine: j.engine}, lease.Terms{
 		Lease:      j.config.Lease,
 		SafeUntil:  run.SafeUntil,
 		LostErr:    ErrLeaseLost,
 		Longest:    cmp.Or(j.options.LongestRun, j.config.LongestRun),
 		LongestErr: ErrRunTooLong,
 	})
-	how := inDoubt // unless work returns
+	how, cause := inDoubt, "its goroutine exited" // unless work returns
 	defer func() {
-		_ = work.Stop() // Redis will say whether the run is still ours
-		value, err = j.record(ctx, run, how, value, err)
+		lapse, panicked := work.Stop(), recover() // Redis will say whether the run is still ours
+		switch {
+		case panicked != nil:
+			cause = fmt.Sprint("panic: ", panicked)
+			defer panic(panicked)
+		case how == inDoubt && lapse != nil && !errors.Is(err, lapse):
+			cause = fmt.Sprintf("%v: %v", lapse, err)
+		case how == inDoubt && err != nil:
+			cause = err.Error()
+		}
+		if how == inDoubt {
+			j.doubt(ctx, run, cause)
+		} else {
+			value, err = j.record(ctx, run, how, value, err)
+		}
 	}()
 	how, value, err = j.work(work, run)
 	return value, err
@@ -54,7 +68,10 @@ func (j *job[T]) perform(ctx context.Context, run *record.Run) (value T, err err
 // work calls the user's code: the reconcile hook if it is needed, then the function.
 func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _ error) {
 	nothingHappened := notDone
-	if earlier, inDoubt := j.earlierRun(run); inDoubt && j.reconcile != nil {
+	if j.key.Kind == FlowKind && run.TookOver != nil {
+		nothingHappened = neverDone // a flow speaks for its earlier passes too
+	}
+	if earlier, inDoubt := j.earlierRun(run); inDoubt {
 		value, err := j.reconcile(ctx, earlier)
 		switch {
 		case errs.IsNotDone(err) && run.TookOver == nil:
@@ -75,6 +92,8 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 	switch value, err := j.fn(ctx); {
 	case errs.IsNotDone(err):
 		return nothingHappened, zero, errs.FromRun(err)
+	case (err == nil || AsFinal(err) != nil) && j.options.Rerun && run.Provisional.Load():
+		return provisional, value, err
 	case err == nil || AsFinal(err) != nil:
 		return answered, value, err
 	default:
@@ -85,21 +104,31 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 // earlierRun returns the run that may have had the effect already: one that was taken
 // over, or one that Redis may have forgotten. A token that it has forgotten is invalid.
 func (j *job[T]) earlierRun(run *record.Run) (_ UnknownRun, inDoubt bool) {
-	earlier := UnknownRun{Key: j.key.reported()}
-	if run.TookOver != nil {
-		earlier.Began, earlier.Attempt = run.TookOver.Began, run.TookOver.Attempt
-		return earlier, true
+	if j.reconcile == nil {
+		return UnknownRun{}, false
 	}
+	if run.TookOver != nil {
+		return unknownRun(j.engine, j.key, *run.TookOver).reported(), true
+	}
+	earlier := UnknownRun{Key: j.key, Cause: "Redis may have lost its record"}
 	return earlier, !run.DataLostAt.IsZero() && j.key.Kind != TokenKind && time.Since(run.DataLostAt) < j.options.Retention
 }
 
-// record stores an ending. It returns an answer as every retry will get it.
+func (j *job[T]) doubt(ctx context.Context, run *record.Run, cause string) {
+	j.current.Outcome = observe.Unknown
+	j.report(run.Doubt(ctx, cause))
+	if j.key.Kind != FlowKind { // which is only unfinished
+		j.engine.Logger.WarnContext(ctx, "onceward: a run failed, so its outcome is unknown; 'onceward unknown' says which and why")
+	}
+}
+
+// record stores any other ending. It returns an answer as every retry will get it.
 func (j *job[T]) record(ctx context.Context, run *record.Run, how ending, value T, err error) (zero T, _ error) {
 	switch how {
-	case inDoubt:
-		j.current.Outcome = observe.Unknown
-		j.report(run.Doubt(ctx))
-		return zero, err
+	case provisional:
+		j.current.Outcome = observe.NotDone
+		j.report(run.Release(ctx, run.TookOver != nil))
+		return value, err
 	case notStarted:
 		j.report(run.Release(ctx, false))
 		return zero, j.fail(err)
@@ -143,16 +172,3 @@ func (j *job[T]) report(err error) {
 		j.engine.Logger.Warn("onceward: the end of a run is not saved yet; trying again in the background", "error", err)
 	}
 }
-
-// runHolder is a run as its lease sees it.
-type runHolder struct {
-	*record.Run
-	engine *engine.Engine
-}
-
-func (h runHolder) Lost() {
-	h.engine.Logger.Warn("onceward: a run lost its lease, and its context has been cancelled")
-	h.engine.Notify(observe.RunLeaseLost)
-}
-
-func (runHolder) Overdue() {}

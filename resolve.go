@@ -17,20 +17,26 @@ import (
 // Why [Client.Resolve] changed nothing.
 var (
 	// ErrNotUnknown means that the key is absent, running or done.
-	ErrNotUnknown = errs.NotUnknown
+	ErrNotUnknown = errs.ErrNotUnknown
 
 	// ErrLaterAttempt means that the attempt in doubt is not the one that the
 	// resolution names, or that [DidNotHappen] names none and there have been several.
-	ErrLaterAttempt = errs.LaterAttempt
+	ErrLaterAttempt = errs.ErrLaterAttempt
 )
 
 // A Resolution is what an unknown run turned out to have done.
 type Resolution struct {
 	decided   bool
-	outcome   string // empty if it did not happen
+	kind      byte // of its outcome; zero if it did not happen
+	body      string
 	attempt   string
 	retention time.Duration
 	err       error
+}
+
+func (r Resolution) with(outcome result.Outcome) Resolution {
+	r.kind, r.body = outcome.Kind, string(outcome.Body)
+	return r
 }
 
 // Happened says that the run had its effect, and that retries are to get value.
@@ -48,19 +54,19 @@ func Happened[T any](value T, options ...Option) Resolution {
 	if err != nil {
 		return Resolution{err: errs.Invalid("%w", err)}
 	}
-	return Resolution{decided: true, outcome: outcome.String(), retention: o.Retention}
+	return Resolution{decided: true, retention: o.Retention}.with(outcome)
 }
 
 // HappenedWithoutResult says that the run had its effect, and that retries are
 // to get [ErrResultLost].
 func HappenedWithoutResult() Resolution {
-	return Resolution{decided: true, outcome: result.Lost("the run was resolved without one").String()}
+	return Resolution{decided: true}.with(result.Lost("the run was resolved without one"))
 }
 
 // Failed says that the run was refused for good, and that retries are to get
 // this [*FinalError].
 func Failed(code, message string) Resolution {
-	return Resolution{decided: true, outcome: (&result.Final{Code: code, Message: message}).Outcome().String()}
+	return Resolution{decided: true}.with((&result.Final{Code: code, Message: message}).Outcome())
 }
 
 // DidNotHappen says that the run had no effect, so that a retry runs again. If the
@@ -91,7 +97,11 @@ func (c *Client) Resolve(ctx context.Context, key Key, resolution Resolution) er
 		return errs.Invalid("the Resolution is empty; use Happened, Failed or DidNotHappen")
 	}
 
-	err = record.Resolve(ctx, e.Runner, key.record(e.Keys), resolution.outcome, resolution.attempt, cmp.Or(resolution.retention, c.config.Retention))
+	name, outcome := key.record(e.Keys), ""
+	if resolution.kind != 0 {
+		outcome = e.Keyring.Seal(name, result.Outcome{Kind: resolution.kind, Body: []byte(resolution.body)}).String()
+	}
+	err = record.Resolve(ctx, e.Runner, name, outcome, resolution.attempt, cmp.Or(resolution.retention, c.config.Retention))
 	if err = current.Conclude(true, err); errors.Is(err, ErrNotUnknown) || errors.Is(err, ErrLaterAttempt) {
 		current.Outcome = observe.Refused
 	}

@@ -2,7 +2,6 @@ package onceward
 
 import (
 	"context"
-	"iter"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
@@ -40,6 +39,9 @@ type Status struct {
 	// Attempt names the latest try of a Running or Unknown key, for [Resolution.OfAttempt].
 	Attempt string
 
+	// These are as in [UnknownRun].
+	Cause, Note, Instance string
+
 	// When State is Done, a retry gets one of these two.
 	Result []byte // as it is stored: JSON, or what the codec wrote
 	Err    error  // a *FinalError, or an ErrResultLost
@@ -60,85 +62,21 @@ func (c *Client) Status(ctx context.Context, key Key) (Status, error) {
 		return Status{}, err
 	}
 
-	run := record.StatusOp(key.record(e.Keys), true)
+	name := key.record(e.Keys)
+	run := record.StatusOp(name, true)
 	guard := runner.NewOp(lua.GuardStatus, c.guardKey(key))
 	if err := e.Runner.DoAll(ctx, []*runner.Op{run, guard}); err != nil {
 		return Status{}, current.Conclude(false, err)
 	}
 	seen, ttl, err := record.ParseStatus(run.Reply())
 	status := Status{State: states[seen.State], Began: seen.Began, TTL: ttl, Attempt: seen.Attempt, Guarded: guard.Reply() == "held"}
+	about := seen.About(e.Keyring, name)
+	status.Cause, status.Note, status.Instance = about.Cause, about.Note, about.Instance
 	if seen.State == record.Done {
 		var final *result.Final
-		if status.Result, final, status.Err = result.Split(seen.Outcome); final != nil {
+		if status.Result, final, status.Err = result.Split(e.Keyring.Open(name, seen.Outcome)); final != nil {
 			status.Err = (*FinalError)(final)
 		}
 	}
 	return status, current.Conclude(true, err)
-}
-
-// An UnknownRun is a run that may or may not have had its effect.
-type UnknownRun struct {
-	Key   Key
-	Began time.Time // of the first run with this key, on Redis's clock; zero if Redis may have forgotten it
-
-	// Attempt names the try that is in doubt, for [Resolution.OfAttempt].
-	Attempt string
-}
-
-// UnknownRuns yields each run whose outcome is unknown, in no order. It scans
-// every primary, so it is for operators and sweeps. An error ends it.
-//
-// If progress is not nil, it is told from time to time how many records have
-// been read.
-func (c *Client) UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[UnknownRun, error] {
-	return c.UnknownRunsOf(ctx, "", progress)
-}
-
-// UnknownRunsOf is [Client.UnknownRuns] for the records of one kind.
-func (c *Client) UnknownRunsOf(ctx context.Context, kind Kind, progress func(records int)) iter.Seq2[UnknownRun, error] {
-	return func(yield func(UnknownRun, error) bool) {
-		e := engine.Of(c)
-		if e == nil {
-			yield(UnknownRun{}, engine.ErrNoClient)
-			return
-		}
-		records, listed := 0, map[Key]bool{} // SCAN can repeat a key
-		for page, err := range e.Runner.Scan(ctx, e.Keys.Pattern(recordKinds[kind])) {
-			var runs []UnknownRun
-			if err == nil {
-				runs, err = unknownAmong(ctx, e, kind, page)
-			}
-			if err != nil {
-				yield(UnknownRun{}, err)
-				return
-			}
-			for _, run := range runs {
-				if !listed[run.Key] && !yield(run, nil) {
-					return
-				}
-				listed[run.Key] = true
-			}
-			if records += len(page); progress != nil {
-				progress(records)
-			}
-		}
-	}
-}
-
-func unknownAmong(ctx context.Context, e *engine.Engine, kind Kind, names []string) (runs []UnknownRun, _ error) {
-	ops := make([]*runner.Op, len(names))
-	for i, name := range names {
-		ops[i] = record.StatusOp(name, false)
-	}
-	if err := e.Runner.DoAll(ctx, ops); err != nil {
-		return nil, err
-	}
-	for i, op := range ops {
-		scope, id, ours := e.Keys.Parse(recordKinds[kind], names[i])
-		// One foreign value must not hide the runs beside it.
-		if seen, _, err := record.ParseStatus(op.Reply()); ours && err == nil && seen.State == record.Unknown {
-			runs = append(runs, UnknownRun{Key: Key{Scope: scope, ID: id}, Began: seen.Began, Attempt: seen.Attempt})
-		}
-	}
-	return runs, nil
 }

@@ -17,7 +17,7 @@ func CheckOptions(owner string, options []onceward.Option, reconciles bool) erro
 	case err != nil:
 		return err
 	case o.Codec != nil || o.Reconcile != nil || o.Replayed != nil || o.Input != (input.Input{}):
-		return errs.Invalid("%s.Options may hold only WithRetention, WithWait, WithLongestRun and WithRerun", owner)
+		return errs.Invalid("%s.Options may hold only WithRetention, WithWait, WithLongestRun, WithNote and WithRerun", owner)
 	case o.Rerun && reconciles:
 		return errs.Invalid("%s has both Reconcile and WithRerun, which exclude each other", owner)
 	}

@@ -69,7 +69,7 @@ func (l *Locker) with(ctx context.Context, how observe.Operation, fn func(contex
 			err = errors.Join(lost, err)
 		}
 	}()
-	return errs.Mask(fn(held.Context(), held.Fence()), ErrHeld, errs.Unavailable, errs.ForeignValue, errs.InvalidArgument)
+	return errs.Mask(fn(held.Context(), held.Fence()), ErrHeld, errs.ErrUnavailable, errs.ErrForeignValue, errs.ErrInvalidArgument)
 }
 
 func (l *Locker) acquire(parent context.Context, how observe.Operation, names ...string) (*Held, error) {

@@ -18,9 +18,11 @@
 --   reopened  "1" if an unknown run was found not to have happened, else "0"
 --   issued    when the token was issued; zeros if it is none, or that is not known
 --   waiters   the inboxes, of 12 bytes, of the Clients to wake when the run ends
+--
+-- And those by ABOUT and a text on the run, which only Go reads.
 
 local NO_EXPIRY, NO_PRIOR = '0000000000000', '0000000000000000000000000'
-local DONE_HEAD, EXTRA = 32, '|extra|:'
+local DONE_HEAD, EXTRA, ABOUT = 32, '|extra|:', '|about|:'
 
 -- DISOWNED replaces the start of an attempt that may no longer change the record.
 -- The rest still tells it from other attempts, for an operator who names it.
@@ -48,10 +50,12 @@ end
 
 local function parse_tail(r, tail)
   local at, last = string.find(tail, EXTRA, 1, true)
-  r.tombstones, r.issued, r.waiters = tail, NO_EXPIRY, ''
+  r.tombstones, r.issued, r.waiters, r.about = tail, NO_EXPIRY, '', ''
   if at then
+    local about = string.find(tail, ABOUT, last, true)
+    if about then r.about = sub(tail, about + #ABOUT) end
     r.tombstones, r.reopened = sub(tail, 1, at - 1), sub(tail, last + 1, last + 1) == '1'
-    r.issued, r.waiters = sub(tail, last + 2, last + 14), sub(tail, last + 15)
+    r.issued, r.waiters = sub(tail, last + 2, last + 14), sub(tail, last + 15, (about or 0) - 1)
   end
   return r
 end
@@ -86,8 +90,9 @@ local function write(key, r, ttl)
   else
     value = value .. r.expiry .. r.tombstones
   end
-  if r.reopened or r.issued ~= NO_EXPIRY or r.waiters ~= '' then
-    value = value .. EXTRA .. (r.reopened and '1' or '0') .. r.issued .. r.waiters
+  local about = r.attempt and r.about ~= '' and ABOUT .. r.about or ''
+  if r.reopened or r.issued ~= NO_EXPIRY or r.waiters ~= '' or about ~= '' then
+    value = value .. EXTRA .. (r.reopened and '1' or '0') .. r.issued .. r.waiters .. about
   end
   if ttl then call('SET', key, value, 'PX', ttl) else call('SET', key, value, 'KEEPTTL') end
   return '+'

@@ -1,20 +1,22 @@
 -- Claims a record with a lease of lease ms, in a key that lives ttl ms. head is
 -- the tag to store (running, or consumed), the attempt and the input. flags:
---   t        only an issued token can be claimed
+--   t        an absent record cannot be claimed: only an issued token, or an unknown run
 --   a        reply with all of a done record, however large
 --   digits   take over an unknown run once it has been unknown for so many ms
 -- inbox is the Client to wake when a run that is under way ends, or empty.
 -- Replies:
 --   "+"      claimed
---   "+" began attempt   taken over from that unknown run
+--   "+" began attempt about   taken over from that unknown run
 --   "-"      no such token
 --   "~" ms   the server has just restarted
 --   "x"      this attempt is over; try with a new one
 --   a done record, whole, or only its head if it is large
 --   any other record, as describe has it
 
-local function claim_absent(key, head, lease, ttl)
-  return not hold_off(lease) and call('SET', key, head .. after('0') .. after(lease) .. NO_EXPIRY .. NO_PRIOR, 'NX', 'PX', ttl)
+local FIRST_RUN = NO_EXPIRY .. NO_PRIOR .. EXTRA .. '0' .. NO_EXPIRY .. ABOUT
+
+local function claim_absent(key, head, lease, ttl, about)
+  return not hold_off(lease) and call('SET', key, head .. after('0') .. after(lease) .. FIRST_RUN .. about, 'NX', 'PX', ttl)
 end
 
 -- read leaves a done record of over 128 KB for the caller to GET, since Lua would
@@ -32,18 +34,18 @@ end
 -- claimed without being read first.
 local expect_absent = false
 
-local function op(key, head, lease, ttl, flags, inbox)
+local function op(key, head, lease, ttl, flags, inbox, about)
   local token = flags ~= '' and sub(flags, 1, 1) == 't'
-  if expect_absent and not token and claim_absent(key, head, lease, ttl) then return '+' end
+  if expect_absent and not token and claim_absent(key, head, lease, ttl, about) then return '+' end
 
   local value = read(key, flags)
   expect_absent = value == ''
   if expect_absent and token then return '-' end
-  if expect_absent and claim_absent(key, head, lease, ttl) then return '+' end
+  if expect_absent and claim_absent(key, head, lease, ttl, about) then return '+' end
   local tag = sub(value, 1, 4)
   if tag == 'ow1d' then return value end
   if tag == 'ow1i' and #value == 39 and sub(value, 18, 26) == EXTRA .. '0' and not revived(sub(value, 27)) and not hold_off(lease) then
-    call('SET', key, head .. after('0') .. after(lease) .. sub(value, 5, 17) .. NO_PRIOR .. sub(value, 18), 'PX', ttl)
+    call('SET', key, head .. after('0') .. after(lease) .. sub(value, 5, 17) .. NO_PRIOR .. sub(value, 18) .. (about ~= '' and ABOUT .. about or ''), 'PX', ttl)
     return '+'
   end
 
@@ -76,7 +78,8 @@ local function op(key, head, lease, ttl, flags, inbox)
   local wait = r.attempt ~= attempt and hold_off(lease)
   if wait then return wait end
   if r.state == 'r' and r.waiters ~= '' then r.state = 'w' end
-  r.attempt, r.input, r.ends = attempt, input, after(lease)
+  local earlier = r.attempt ~= attempt and r.about or ''
+  r.attempt, r.input, r.ends, r.about = attempt, input, after(lease), about
   write(key, r, ttl)
-  return r.prior == NO_PRIOR and '+' or '+' .. r.began .. sub(r.prior, 1, 12)
+  return r.prior == NO_PRIOR and '+' or '+' .. r.began .. sub(r.prior, 1, 12) .. earlier
 end

@@ -1,7 +1,8 @@
 -- Ends an attempt's run as unknown, kept for ttl ms. Replies "+", or "-" if the
 -- run is no longer its.
-local function op(key, attempt, input, ttl)
+local function op(key, attempt, input, about, ttl)
   local r = parse(call('GET', key))
+  r.about = about
   if lost(r, attempt) then return write_back(key, r, attempt, input, '0', ttl) end
   if r.attempt ~= attempt or r.state == 'd' then return '-' end
   wake_waiters(key, r)

@@ -1,7 +1,7 @@
 -- Undoes an attempt's claim, whether it has landed or has yet to. earlier is what
 -- the caller knows of an unknown run that it took over: "doubt" if that is still
--- unknown, "none" if it did not happen, and "" if it was told of none.
-local function op(key, attempt, input, earlier, ttl)
+-- unknown, "none" if it did not happen, and "" if it was told of none. about is that run's.
+local function op(key, attempt, input, earlier, about, ttl)
   local r = parse(call('GET', key))
   if r.state == 'd' then return '-' end
 
@@ -10,6 +10,7 @@ local function op(key, attempt, input, earlier, ttl)
   r.tombstones = add(r.tombstones, attempt)
   if forgotten and earlier == 'doubt' then
     wake_waiters(key, r)
+    r.about = about
     return write_back(key, r, DISOWNED .. sub(attempt, 5), input, '0', ttl)
   end
   if r.attempt ~= attempt then
@@ -19,6 +20,6 @@ local function op(key, attempt, input, earlier, ttl)
   wake_waiters(key, r)
   if earlier == 'none' then r.reopened = true end
   if r.prior == NO_PRIOR or earlier == 'none' then return reopen(key, r) end
-  r.state, r.attempt, r.ends, r.prior = 'u', sub(r.prior, 1, 12), sub(r.prior, 13), NO_PRIOR
+  r.state, r.attempt, r.ends, r.prior, r.about = 'u', sub(r.prior, 1, 12), sub(r.prior, 13), NO_PRIOR, about
   return write(key, r)
 end

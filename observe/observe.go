@@ -31,6 +31,7 @@ const (
 	Do           Operation = "do"
 	Status       Operation = "status"
 	Resolve      Operation = "resolve"
+	Erase        Operation = "erase"
 	TokenIssue   Operation = "token.issue"
 	TokenConsume Operation = "token.consume"
 	TokenDo      Operation = "token.do"
@@ -81,5 +82,6 @@ const (
 	DataLost      EventKind = "data_lost"      // a server has restarted or failed over, and may have lost writes
 	Flushed       EventKind = "flushed"        // a server's keys have been deleted
 	Evicted       EventKind = "evicted"        // a server is evicting keys
+	FlowExpired   EventKind = "flow_expired"   // a flow reached its deadline unfinished
 	FailedOpen    EventKind = "failed_open"    // Redis did not answer, and a request ran unprotected
 )

@@ -156,7 +156,7 @@ func (s *server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 		return nil, s.explain(ctx, method, err)
 	}
 	return s.once(ctx, key, method, &run{req: req, handler: handler},
-		onceward.WithInput(info.FullMethod, content))
+		onceward.WithInput(info.FullMethod, content), onceward.WithNote(info.FullMethod))
 }
 
 func (s *server) caller(ctx context.Context) (string, error) {
@@ -176,9 +176,9 @@ func (s *server) caller(ctx context.Context) (string, error) {
 	return caller, nil
 }
 
-func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *run, input onceward.Option) (any, error) {
+func (s *server) once(ctx context.Context, key onceward.Key, method Method, r *run, options ...onceward.Option) (any, error) {
 	var replayed bool
-	options := append([]onceward.Option{input, onceward.WithReplayFlag(&replayed)}, method.Options...)
+	options = append(append(options, onceward.WithReplayFlag(&replayed)), method.Options...)
 	if method.Reconcile != nil {
 		options = append(options, onceward.WithReconcile(func(ctx context.Context, unknown onceward.UnknownRun) (answer, error) {
 			response, err := method.Reconcile(ctx, asMessage(r.req), unknown)

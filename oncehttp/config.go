@@ -63,13 +63,6 @@ type Config struct {
 	WriteProblem ProblemWriter
 }
 
-// A Response is what [Config.Reconcile] found that the first request should have been told.
-type Response struct {
-	Status int // 200 if zero
-	Header http.Header
-	Body   []byte
-}
-
 // IsNotDone is the default for [Config.NotDone]: 400, 401, 403, 413, 415, 422, 425 and 429. A 5xx is not among
 // them, since the handler may have failed after its effect. Nor is 408, which timeout middleware sends while it goes on.
 func IsNotDone(status int) bool {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/adapter"
@@ -72,8 +73,8 @@ func (x *exchange) callNext(ctx context.Context, w http.ResponseWriter) {
 
 // serve runs the handler or replays its response, or else returns why it could do neither.
 func (x *exchange) serve() *Problem {
-	options := append(make([]onceward.Option, 0, len(x.middleware.Options)+2), x.middleware.Options...)
-	options = append(options, onceward.WithInput(x.fingerprint))
+	options := append(make([]onceward.Option, 0, len(x.middleware.Options)+3), onceward.WithNote(route(x.request)))
+	options = append(append(options, x.middleware.Options...), onceward.WithInput(x.fingerprint))
 	if x.middleware.Reconcile != nil {
 		options = append(options, onceward.WithReconcile(x.reconcile))
 	}
@@ -121,7 +122,7 @@ func (x *exchange) run(ctx context.Context) (*response, error) {
 	}
 	switch {
 	case mark == markUnknown || (silent && mark != markNotDone && answersElsewhere(rec.client, x.request)):
-		return nil, errInDoubt
+		return nil, fmt.Errorf("%w; it answered %d", errInDoubt, resp.status)
 	case mark == markNotDone || (mark == unmarked && x.middleware.NotDone(resp.status)):
 		if silent || x.issued.takeBack(rec, x.id) {
 			return nil, onceward.NotDone(errReleased)
@@ -144,11 +145,17 @@ func (x *exchange) reconcile(ctx context.Context, run onceward.UnknownRun) (*res
 	if err != nil {
 		return nil, err
 	}
-	status := cmp.Or(found.Status, http.StatusOK)
-	if status < 200 || status > 999 {
-		return nil, fmt.Errorf("oncehttp: Config.Reconcile returned status %d", status)
+	return found.stored()
+}
+
+// route is the method and the pattern of r, or its path if no ServeMux has matched it yet.
+func route(r *http.Request) string {
+	if strings.Contains(r.Pattern, " ") {
+		return r.Pattern
+	} else if r.Pattern != "" && !strings.HasSuffix(r.Pattern, "/") {
+		return r.Method + " " + r.Pattern
 	}
-	return &response{status: status, headers: editsBetween(nil, found.Header), body: found.Body}, nil
+	return r.Method + " " + r.URL.Path
 }
 
 // firstRecord names the record of the request, before any redirect was followed.

@@ -49,9 +49,10 @@ func writeForm(w io.Writer, body []byte) bool {
 		out = append(append(out, url.QueryEscape(field.name)...), '=')
 		for rest := field.value; len(rest) > 0; rest = rest[1:] {
 			c := [1]byte{rest[0]}
-			if c[0] == '+' {
+			switch c[0] {
+			case '+':
 				c[0] = ' '
-			} else if c[0] == '%' {
+			case '%':
 				if n, _ := hex.Decode(c[:], rest[1:min(3, len(rest))]); n == 0 {
 					return false
 				}

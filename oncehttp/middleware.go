@@ -113,8 +113,9 @@ func (m *middleware) findID(x *exchange) *Problem {
 
 // problemFor says why the handler did not run.
 func (m *middleware) problemFor(err error) *Problem {
-	_, resolvedAsRefused := errors.AsType[*onceward.FinalError](err)
-	switch {
+	switch final := onceward.AsFinal(err); {
+	case final != nil:
+		return newProblem(ProblemRefused, err).saying(final.Error())
 	case errors.Is(err, onceward.ErrUnknownOutcome), errors.Is(err, errInDoubt):
 		problem := newProblem(ProblemUnknownOutcome, err)
 		if m.Reconcile != nil {
@@ -127,7 +128,7 @@ func (m *middleware) problemFor(err error) *Problem {
 		return newProblem(m.reused, err)
 	case errors.Is(err, token.ErrInvalid):
 		return newProblem(ProblemTokenInvalid, err)
-	case errors.Is(err, onceward.ErrResultLost), resolvedAsRefused:
+	case errors.Is(err, onceward.ErrResultLost):
 		return newProblem(ProblemResponseLost, err)
 	}
 	return failure(err)

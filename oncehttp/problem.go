@@ -24,6 +24,7 @@ const (
 	ProblemInProgress     ProblemType = "urn:onceward:in-progress"     // 409
 	ProblemResponseLost   ProblemType = "urn:onceward:response-lost"   // 410
 	ProblemBodyTooLarge   ProblemType = "urn:onceward:body-too-large"  // 413
+	ProblemRefused        ProblemType = "urn:onceward:refused"         // 422
 	ProblemKeyReused      ProblemType = "urn:onceward:key-reused"      // 422
 	ProblemTokenUsed      ProblemType = "urn:onceward:token-used"      // 422
 	ProblemTooSoon        ProblemType = "urn:onceward:too-soon"        // 429
@@ -67,6 +68,10 @@ var problems = map[ProblemType]Problem{
 	ProblemInProgress: {
 		Status: http.StatusConflict, Title: "This request is still being processed", RetryAfter: time.Second,
 		Detail: "Send it again in a moment, or refresh the page, to get the answer. It will not be carried out twice.",
+	},
+	ProblemRefused: {
+		Status: http.StatusUnprocessableEntity, Title: "This request was refused",
+		Detail: "It has not been carried out, and will not be.",
 	},
 	ProblemResponseLost: {
 		Status: http.StatusGone, Title: "This request was already processed",

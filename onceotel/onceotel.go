@@ -55,7 +55,7 @@ func New(config Config) (observe.Observer, error) {
 	o := &observer{tracer: config.TracerProvider.Tracer(scopeName)}
 	meter := config.MeterProvider.Meter(scopeName)
 
-	var errs [9]error
+	var errs [10]error
 	o.calls, errs[0] = meter.Int64Counter("onceward.calls", metric.WithUnit("{call}"),
 		metric.WithDescription("Calls, by operation and outcome."))
 	o.callDuration, errs[1] = meter.Float64Histogram("onceward.call.duration", metric.WithUnit("s"), secondBuckets,
@@ -74,6 +74,8 @@ func New(config Config) (observe.Observer, error) {
 		metric.WithDescription("Times that Redis was found to have forgotten."))
 	o.failedOpen, errs[8] = meter.Int64Counter("onceward.failed_open", metric.WithUnit("{request}"),
 		metric.WithDescription("Requests that ran unprotected because Redis did not answer."))
+	o.expiredFlows, errs[9] = meter.Int64Counter("onceward.flows.expired", metric.WithUnit("{flow}"),
+		metric.WithDescription("Flows that reached their deadline unfinished."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("onceotel: making the instruments: %w", err)
 	}
@@ -83,7 +85,7 @@ func New(config Config) (observe.Observer, error) {
 type observer struct {
 	tracer trace.Tracer
 
-	losses, failedOpen                    metric.Int64Counter
+	losses, failedOpen, expiredFlows      metric.Int64Counter
 	calls, lostLeases, replicaChanges     metric.Int64Counter
 	callDuration, lockWait, batchDuration metric.Float64Histogram
 	batchSize                             metric.Int64Histogram
@@ -151,6 +153,8 @@ func (o *observer) Event(event observe.Event) {
 		o.lostLeases.Add(ctx, 1, metric.WithAttributes(holderKey.String("lock")))
 	case observe.DataLost, observe.Flushed, observe.Evicted:
 		o.losses.Add(ctx, 1, metric.WithAttributes(causeKey.String(string(event.Kind))))
+	case observe.FlowExpired:
+		o.expiredFlows.Add(ctx, 1)
 	case observe.FailedOpen:
 		o.failedOpen.Add(ctx, 1)
 	case observe.PrimaryAlone:

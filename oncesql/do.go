@@ -120,7 +120,7 @@ func (j *job[T]) do(ctx context.Context) (zero T, _ error) {
 	}
 	j.claim = claim{
 		scope: []byte(j.key.Scope), id: []byte(j.key.ID), attempt: attemptid.New(), input: j.options.Input,
-		retention: cmp.Or(j.options.Retention, j.session.database().cfg.Retention),
+		retention: max(cmp.Or(j.options.Retention, j.session.database().cfg.Retention), option.LeastRetention(ctx)),
 	}
 	if db, ok := j.session.(*DB); ok {
 		db.prepare(ctx)

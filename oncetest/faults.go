@@ -36,6 +36,33 @@ func (e *Env) AbandonRuns(fn func()) {
 	e.Advance(e.Client.Config().Lease + e.Client.Config().SettleDelay)
 }
 
+// A Point is a moment in a step of a flow.
+type Point int
+
+// The points.
+const (
+	Before = Point(engine.BeforeStep) // the step has not begun
+	In     = Point(engine.InStep)     // its effect has happened, and its answer is not stored
+	After  = Point(engine.AfterStep)  // its answer is stored
+)
+
+// CrashFlow calls fn, and stops each flow that meanwhile comes to a point of the named step, as if its process had
+// died there. Run returns flow.ErrUnfinished. CrashFlow then advances the clock past the lease and the settling
+// delay, so that a retry or Recover goes on at once.
+//
+// It fails the test if no flow came to that point.
+func (e *Env) CrashFlow(point Point, step string, fn func()) {
+	e.t.Helper()
+	crash := &crash{point: point, step: step}
+	e.faults.crash.Store(crash)
+	defer e.faults.crash.Store(nil)
+	fn()
+	if !crash.happened.Load() {
+		e.t.Fatalf("oncetest: no flow came to step %q inside CrashFlow", step)
+	}
+	e.Advance(e.Client.Config().Lease + e.Client.Config().SettleDelay)
+}
+
 // LoseLock takes a lock from its holder, as a lease that ran out would, so that
 // anybody can have it. Unlock and With return lock.ErrLost. The holder's context
 // ends at its next renewal, within a third of the lease.
@@ -49,7 +76,26 @@ func (e *Env) LoseLock(name string) {
 	}
 }
 
-type faults struct{ outages, abandoning, abandoned atomic.Int64 }
+type faults struct {
+	outages, abandoning, abandoned atomic.Int64
+	crash                          atomic.Pointer[crash]
+}
+
+type crash struct {
+	point    Point
+	step     string
+	happened atomic.Bool
+}
+
+// crashes is a Client's engine.Engine.Crashes.
+func (f *faults) crashes(point engine.CrashPoint, step string) bool {
+	c := f.crash.Load()
+	if c == nil || c.point != Point(point) || c.step != step {
+		return false
+	}
+	c.happened.Store(true)
+	return true
+}
 
 // abandon is a Client's engine.Engine.Abandon.
 func (f *faults) abandon() bool {

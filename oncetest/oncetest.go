@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/pipe"
 )
 
 // TB is the part of [testing.TB] that this package uses.
@@ -74,18 +75,18 @@ func (e *Env) NewClient() *onceward.Client {
 	if err != nil {
 		e.t.Fatalf("oncetest: %v", err)
 	}
-	engine.Of(c).Abandon = e.faults.abandon
+	engine.Of(c).Abandon, engine.Of(c).Crashes = e.faults.abandon, e.faults.crashes
 	e.t.Cleanup(func() { _ = c.Close() })
 	return c
 }
 
 func (e *Env) dial(context.Context, string, string) (net.Conn, error) {
-	pipe, err := e.server.Dial()
+	conn, err := e.server.Dial()
 	if err != nil {
 		return nil, err
 	}
 	e.server.Server().SetPreHook(e.faults.refuse) // the server exists from the first Dial on
-	return newBufferedConn(pipe), nil
+	return pipe.Buffered(conn), nil
 }
 
 // Advance moves Redis's clock forward, and with it guards, results, tokens and

@@ -45,4 +45,10 @@ func (o Owner) Key(token string) (onceward.Key, error) {
 	return onceward.Key{Scope: both[:scopeLen], ID: both[scopeLen:]}, nil
 }
 
+// Scope is the Scope of the keys of all the Subject's tokens, for [onceward.Client.Erase].
+func (o Owner) Scope() (string, error) {
+	key, err := o.Key(strings.Repeat("A", tokenLen))
+	return key.Scope, err
+}
+
 func notBase32(r rune) bool { return (r < 'A' || r > 'Z') && (r < '2' || r > '7') }

@@ -28,10 +28,10 @@ import (
 var (
 	// ErrInvalid means that the token is malformed, has expired, or is not this
 	// owner's. Whoever presents another's token learns nothing, and does not spend it.
-	ErrInvalid = errs.TokenInvalid
+	ErrInvalid = errs.ErrTokenInvalid
 
 	// ErrUsed means that the owner has spent the token.
-	ErrUsed = errs.TokenUsed
+	ErrUsed = errs.ErrTokenUsed
 
 	// ErrTooMany means that the subject has had Config.MaxPerSubject tokens.
 	ErrTooMany = errors.New("onceward: too many tokens have been issued to this subject; try again later")
@@ -119,7 +119,7 @@ func (s *Store) Consume(ctx context.Context, owner Owner, token string) error {
 	var spent *record.Run
 	key, err := owner.Key(token)
 	if err == nil {
-		request := record.Request{Key: s.name(key), Keep: s.client.Config().Retention, Token: true, Consume: true}
+		request := record.Request{Key: s.name(key), Keep: s.client.Config().Retention, Existing: true, Consume: true}
 		spent, _, err = record.Claim(ctx, s.engine.Runner, request)
 	}
 	if errors.Is(err, ErrInvalid) {
@@ -164,7 +164,13 @@ func (s *Store) Status(ctx context.Context, key onceward.Key) (onceward.Status, 
 
 // UnknownRuns is [onceward.Client.UnknownRuns] for the runs of [Do].
 func (s *Store) UnknownRuns(ctx context.Context, progress func(records int)) iter.Seq2[onceward.UnknownRun, error] {
-	return s.client.UnknownRunsOf(ctx, onceward.TokenKind, progress)
+	return func(yield func(onceward.UnknownRun, error) bool) {
+		for run, err := range s.client.SearchUnknown(ctx, onceward.Search{Kinds: []onceward.Kind{onceward.TokenKind}, Progress: progress}) {
+			if run.Key.Kind = ""; !yield(run, err) {
+				return
+			}
+		}
+	}
 }
 
 // Resolve is [onceward.Client.Resolve] for the [Owner.Key] of a token. A run

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -49,7 +50,31 @@ func (a *app) connected(body func(ctx context.Context, s session, args []string)
 
 // newClient allows eviction so that doctor can go on to its other checks.
 func (a *app) newClient(rdb redis.UniversalClient) (*onceward.Client, error) {
-	return onceward.New(rdb, onceward.Config{Prefix: a.prefix, AllowEviction: true, Logger: slog.New(slog.DiscardHandler)})
+	keys, err := a.encryptionKeys()
+	if err != nil {
+		return nil, err
+	}
+	return onceward.New(rdb, onceward.Config{Prefix: a.prefix, EncryptionKeys: keys, AllowEviction: true, Logger: slog.New(slog.DiscardHandler)})
+}
+
+// encryptionKeys come from no flag's value, which the process list would show.
+func (a *app) encryptionKeys() (keys [][]byte, _ error) {
+	text := a.getenv("ONCEWARD_KEYS")
+	if a.keysFile != "" {
+		file, err := os.ReadFile(a.keysFile)
+		if err != nil {
+			return nil, fmt.Errorf("--keys-file: %w", err)
+		}
+		text = string(file)
+	}
+	for i, word := range strings.Fields(strings.ReplaceAll(text, ",", " ")) {
+		key, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/", "=", "").Replace(word))
+		if err != nil {
+			return nil, fmt.Errorf("encryption key %d is not in base64", i+1)
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
 }
 
 // connect asks the server what it is, because a plain client on one node of a

@@ -13,6 +13,7 @@ import (
 // A keyRef names a record, in the same way in the output and on the command line.
 type keyRef struct {
 	Token bool   `json:"token,omitempty"`
+	Step  bool   `json:"step,omitempty"`
 	Hex   bool   `json:"hex,omitempty"` // an argument cannot hold a NUL, nor JSON a byte that is not text
 	Scope string `json:"scope"`
 	ID    string `json:"id"`
@@ -21,19 +22,24 @@ type keyRef struct {
 }
 
 func refTo(key onceward.Key, attempt string) keyRef {
-	ofToken := key.Kind == onceward.TokenKind
-	if printable(key.Scope) && printable(key.ID) {
-		return keyRef{Token: ofToken, Attempt: attempt, Scope: key.Scope, ID: key.ID}
+	r := keyRef{Token: key.Kind == onceward.TokenKind, Step: key.Kind == onceward.StepKind, Attempt: attempt, Scope: key.Scope, ID: key.ID}
+	if !printable(key.Scope) || !printable(key.ID) {
+		r.Hex, r.Scope, r.ID = true, hex.EncodeToString([]byte(key.Scope)), hex.EncodeToString([]byte(key.ID))
 	}
-	return keyRef{Token: ofToken, Attempt: attempt, Hex: true, Scope: hex.EncodeToString([]byte(key.Scope)), ID: hex.EncodeToString([]byte(key.ID))}
+	return r
 }
 
 func (r *keyRef) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&r.Scope, "scope", "", "the key's scope")
+	r.addScopeFlags(cmd)
+	flags.BoolVar(&r.Step, "step", false, "the key is that of a flow's step, as 'unknown' lists it")
 	flags.BoolVar(&r.Token, "token", false, "the key is that of a token's record, as 'unknown' lists it")
-	flags.BoolVar(&r.Hex, "hex", false, "the scope and the ID are in hexadecimal")
 	flags.StringVar(&r.Attempt, "attempt", "", "the attempt in doubt, as 'unknown' or 'status' showed it")
+}
+
+func (r *keyRef) addScopeFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&r.Scope, "scope", "", "the key's scope")
+	cmd.Flags().BoolVar(&r.Hex, "hex", false, "the scope and the ID are in hexadecimal")
 }
 
 // find returns the key that r and id name.
@@ -49,6 +55,8 @@ func (r keyRef) find(id string) (onceward.Key, error) {
 	}
 	if r.Token {
 		key.Kind = onceward.TokenKind
+	} else if r.Step {
+		key.Kind = onceward.StepKind
 	}
 	return key, nil
 }
@@ -58,6 +66,9 @@ func (r keyRef) String() string {
 	var words []string
 	if r.Token {
 		words = append(words, "--token")
+	}
+	if r.Step {
+		words = append(words, "--step")
 	}
 	if r.Hex {
 		words = append(words, "--hex")

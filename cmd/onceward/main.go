@@ -1,5 +1,5 @@
 // Onceward is the operator's command: it checks that a Redis is safe to rely on,
-// shows what became of a key, settles the runs that are in doubt, and lists locks.
+// shows what became of a key, settles runs and flows, erases a scope, and takes, lists and revokes locks.
 package main
 
 import (
@@ -26,7 +26,7 @@ const (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	logging.Disable() // go-redis would print each failed dial
-	code := run(ctx, os.Args[1:], os.Getenv, os.Stdout, os.Stderr)
+	code := run(ctx, os.Args[1:], os.Getenv, os.Stdin, os.Stdout, os.Stderr)
 	stop()
 	os.Exit(code)
 }
@@ -34,15 +34,16 @@ func main() {
 // An app is one run of the command.
 type app struct {
 	getenv         func(string) string
+	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	url, caFile, prefix string
-	timeout             time.Duration
-	json                bool
+	url, caFile, keysFile, prefix string
+	timeout                       time.Duration
+	json                          bool
 }
 
-func run(ctx context.Context, args []string, getenv func(string) string, stdout, stderr io.Writer) (exitCode int) {
-	a := &app{getenv: getenv, stdout: stdout, stderr: stderr}
+func run(ctx context.Context, args []string, getenv func(string) string, stdin io.Reader, stdout, stderr io.Writer) (exitCode int) {
+	a := &app{getenv: getenv, stdin: stdin, stdout: stdout, stderr: stderr}
 	root := &cobra.Command{
 		Use:           "onceward",
 		Short:         "Look after the Redis behind a service that uses Onceward",
@@ -57,11 +58,13 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.url, "url", "", "Redis `URL`; add ?master_name=NAME for Sentinel (default $REDIS_URL, or "+defaultURL+")")
 	flags.StringVar(&a.caFile, "cacert", "", "PEM `file` of the authorities to trust for a rediss:// URL")
+	flags.StringVar(&a.keysFile, "keys-file", "", "`file` of the service's Config.EncryptionKeys in base64, one a line (default: those in $ONCEWARD_KEYS)")
 	flags.StringVar(&a.prefix, "prefix", keys.DefaultPrefix, "the service's Config.Prefix")
 	flags.DurationVar(&a.timeout, "timeout", 5*time.Second, "how long to wait for a connection or a reply")
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
 
-	root.AddCommand(a.doctorCommand(), a.statusCommand(), a.unknownCommand(), a.resolveCommand(), a.locksCommand())
+	root.AddCommand(a.doctorCommand(), a.statusCommand(), a.unknownCommand(), a.resolveCommand(), a.flowsCommand(), a.eraseCommand(),
+		a.locksCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -29,6 +29,7 @@ type operator struct {
 	env     map[string]string
 	flags   []string
 	prefix  string
+	stdin   string
 	service *onceward.Client
 }
 
@@ -56,7 +57,7 @@ type printed struct {
 func (o operator) try(args ...string) printed {
 	var stdout, stderr bytes.Buffer
 	args = slices.Concat([]string{"--prefix", o.prefix, "--timeout", rig.Patience.String()}, o.flags, args)
-	code := run(o.Context(), args, func(name string) string { return o.env[name] }, &stdout, &stderr)
+	code := run(o.Context(), args, func(name string) string { return o.env[name] }, strings.NewReader(o.stdin), &stdout, &stderr)
 	return printed{code, stdout.String(), stderr.String()}
 }
 

@@ -59,7 +59,7 @@ func TestUnknownListsEveryRunInDoubtOldestFirst(t *testing.T) {
 			must.Get(o.do(acme("done-"+strconv.Itoa(i)), "", nil))
 		}
 		p := o.run("unknown", "--json")
-		o.wantText(p.stderr, "30 unknown runs among 60 records")
+		o.wantText(p.stderr, "30 unknown runs")
 		runs := decode[unknownRun](p)
 		for i, run := range runs {
 			if len(runs) != 30 || !strings.HasPrefix(run.ID, "doubt-") || run.Began.Before(runs[max(i-1, 0)].Began) {
@@ -73,10 +73,10 @@ func TestUnknownListsEveryRunInDoubtOldestFirst(t *testing.T) {
 func TestScanTellsOfItsProgressOnceASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var stderr bytes.Buffer
-		s := scan{app: &app{stderr: &stderr}, told: time.Now()}
+		advance := (&app{stderr: &stderr}).progress(new([]unknownRun))
 		for page := range 5 {
 			time.Sleep(progressEvery / 2)
-			s.advance(1000 * (page + 1))
+			advance(1000 * (page + 1))
 		}
 		const want = "scanning: 0 unknown runs among 2000 records so far\nscanning: 0 unknown runs among 4000 records so far\n"
 		if stderr.String() != want {

@@ -43,6 +43,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 type statusReport struct {
 	keyRef
+	about
 	State       onceward.State `json:"state"`
 	Began       time.Time      `json:"began,omitzero"`
 	TTLMillis   int64          `json:"ttl_ms,omitempty"`
@@ -57,7 +58,7 @@ type statusReport struct {
 func reportOn(ref keyRef, status onceward.Status, showResult bool) statusReport {
 	r := statusReport{
 		keyRef: ref, State: status.State, Began: status.Began.UTC(), TTLMillis: status.TTL.Milliseconds(),
-		Guarded: status.Guarded, ResultBytes: len(status.Result),
+		about: about{status.Cause, status.Note, status.Instance}, Guarded: status.Guarded, ResultBytes: len(status.Result),
 	}
 	if status.Err != nil {
 		r.Error = status.Err.Error()
@@ -92,8 +93,10 @@ func (r statusReport) print(w io.Writer) error {
 	if r.TTLMillis > 0 {
 		t.row("kept for", (time.Duration(r.TTLMillis) * time.Millisecond).Round(time.Second).String())
 	}
-	if r.Error != "" {
-		t.row("error", r.Error)
+	for _, row := range [][]string{{"note", r.Note}, {"cause", r.Cause}, {"instance", r.Instance}, {"error", r.Error}} {
+		if row[1] != "" {
+			t.row(row...)
+		}
 	}
 	if shown := r.Result + string(r.ResultRaw); shown != "" {
 		t.row("result", shown)

@@ -14,67 +14,89 @@ import (
 
 const progressEvery = time.Second
 
+// A filter chooses among runs or flows.
+type filter struct {
+	cmd          *cobra.Command
+	scope        string
+	older, newer time.Duration
+}
+
+func filterOn(cmd *cobra.Command) *filter {
+	f := &filter{cmd: cmd}
+	cmd.Flags().StringVar(&f.scope, "scope", "", "only those of this scope")
+	cmd.Flags().DurationVar(&f.older, "older-than", 0, "only those that began longer ago than this")
+	cmd.Flags().DurationVar(&f.newer, "newer-than", 0, "only those that began more recently than this")
+	return f
+}
+
+func (f *filter) admits(key onceward.Key, began time.Time) bool {
+	age := time.Since(began)
+	return (!f.cmd.Flags().Changed("scope") || key.Scope == f.scope) && (f.older == 0 || age > f.older) && (f.newer == 0 || age < f.newer)
+}
+
 func (a *app) unknownCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "unknown",
 		Short: "List the runs that may or may not have had their effect",
-		Long: "List the runs that may or may not have had their effect, oldest first, those of tokens included.\n" +
+		Long: "List the runs that may or may not have had their effect, oldest first, those of tokens and flows included.\n" +
 			"Each KEY can be pasted after 'onceward status' or 'onceward resolve'. Progress goes to standard error.",
 		Args: cobra.NoArgs,
-		RunE: a.connected(func(ctx context.Context, s session, _ []string) error {
-			scan := scan{app: a, told: time.Now()}
-			err := scan.through(ctx, s, "")
-			if err == nil {
-				err = scan.through(ctx, s, onceward.TokenKind)
-			}
-
-			// What was found is worth having even if the scan was cut short.
-			slices.SortFunc(scan.found, func(a, b unknownRun) int {
-				return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.ID, b.ID))
-			})
-			printErr := printList(a, scan.found, "BEGAN", "KEY")
-			if err != nil {
-				return fmt.Errorf("the list is incomplete: %w", err)
-			}
-			fmt.Fprintf(a.stderr, "%s under the prefix %q\n", &scan, a.prefix)
-			return printErr
-		}),
 	}
+	filter, search := filterOn(cmd), onceward.Search{}
+	cmd.Flags().BoolVar(&search.Scan, "scan", false, "read every key, for runs that an earlier release left")
+	cmd.RunE = a.connected(func(ctx context.Context, s session, _ []string) (searchErr error) {
+		var found []unknownRun
+		search.Progress = a.progress(&found)
+		for run, err := range s.client.SearchUnknown(ctx, search) {
+			if searchErr = err; err == nil && filter.admits(run.Key, run.Began) {
+				found = append(found, unknownRun{refTo(run.Key, run.Attempt), run.Began.UTC(), about{run.Cause, run.Note, run.Instance}})
+			}
+		}
+
+		// What was found is worth having even if the search was cut short.
+		slices.SortFunc(found, func(a, b unknownRun) int {
+			return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.ID, b.ID))
+		})
+		printErr := printList(a, found, "BEGAN", "NOTE", "CAUSE", "KEY")
+		if searchErr != nil {
+			return fmt.Errorf("the list is incomplete: %w", searchErr)
+		}
+		fmt.Fprintf(a.stderr, "%s under the prefix %q\n", count(len(found), "unknown run"), a.prefix)
+		return printErr
+	})
+	return cmd
+}
+
+func (a *app) progress(found *[]unknownRun) func(records int) {
+	told := time.Now()
+	return func(records int) {
+		if time.Since(told) >= progressEvery {
+			told = time.Now()
+			fmt.Fprintf(a.stderr, "scanning: %s among %s so far\n", count(len(*found), "unknown run"), count(records, "record"))
+		}
+	}
+}
+
+type about struct {
+	Cause    string `json:"cause,omitempty"`
+	Note     string `json:"note,omitempty"`
+	Instance string `json:"instance,omitempty"`
 }
 
 type unknownRun struct {
 	keyRef
 	Began time.Time `json:"began"`
+	about
 }
 
-func (r unknownRun) cells() []string { return []string{r.Began.Format(time.RFC3339), r.String()} }
-
-type scan struct {
-	app     *app
-	records int
-	found   []unknownRun
-	told    time.Time
+func (r unknownRun) cells() []string {
+	return []string{r.Began.Format(time.RFC3339), cell(r.Note), cell(r.Cause), r.String()}
 }
 
-func (s *scan) through(ctx context.Context, session session, kind onceward.Kind) error {
-	before := s.records
-	for run, err := range session.client.UnknownRunsOf(ctx, kind, func(records int) { s.advance(before + records) }) {
-		if err != nil {
-			return err
-		}
-		run.Key.Kind = kind
-		s.found = append(s.found, unknownRun{refTo(run.Key, run.Attempt), run.Began.UTC()})
+// cell cuts text to the width of a column. 'onceward status' and --json show all of it.
+func cell(text string) string {
+	if runes := []rune(text); len(runes) > 64 {
+		return string(runes[:63]) + "…"
 	}
-	return nil
-}
-
-func (s *scan) advance(records int) {
-	if s.records = records; time.Since(s.told) >= progressEvery {
-		s.told = time.Now()
-		fmt.Fprintf(s.app.stderr, "scanning: %s so far\n", s)
-	}
-}
-
-func (s *scan) String() string {
-	return count(len(s.found), "unknown run") + " among " + count(s.records, "record")
+	return cmp.Or(text, "-")
 }

@@ -29,7 +29,7 @@ func (e *Engine) Begin(ctx context.Context, op observe.Operation) (context.Conte
 	}
 	if open := e.calls.enter(); !open && op != observe.Unlock && !lease.Within(ctx) {
 		e.calls.leave()
-		return ctx, Call{}, errs.Closed
+		return ctx, Call{}, errs.ErrClosed
 	}
 	c := Call{Outcome: observe.Failed, gate: e.calls}
 	if e.Observer != nil {
@@ -41,7 +41,7 @@ func (e *Engine) Begin(ctx context.Context, op observe.Operation) (context.Conte
 // Conclude sets the outcome to OK or Refused, or by err if there is one. It returns err.
 func (c *Call) Conclude(ok bool, err error) error {
 	switch {
-	case errors.Is(err, errs.Unavailable):
+	case errors.Is(err, errs.ErrUnavailable):
 		c.Outcome = observe.Unavailable
 	case err != nil:
 		c.Outcome = observe.Failed

@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/observe"
@@ -19,6 +20,7 @@ type Engine struct {
 	Logger   *slog.Logger
 	Observer observe.Observer // may be nil
 	Keys     keys.Namer
+	Keyring  *result.Keyring
 	Runner   *runner.Runner
 	Wake     *wake.Hub
 
@@ -28,6 +30,9 @@ type Engine struct {
 	// Abandon, which only package oncetest sets, says whether a run that has given its
 	// answer is to be left as if its process had died.
 	Abandon func() bool
+
+	// Crashes, which only package oncetest sets, says whether a flow is to stop at a point of a step.
+	Crashes func(point CrashPoint, step string) bool
 
 	calls, waits *gate
 }
@@ -77,3 +82,13 @@ func Of[C any, Client interface {
 	}
 	return c.get()
 }
+
+// A CrashPoint is a moment in a flow's step.
+type CrashPoint int
+
+// The points.
+const (
+	BeforeStep CrashPoint = iota
+	InStep
+	AfterStep
+)

@@ -63,7 +63,7 @@ func (e *Engine) Waiting(ctx context.Context) (_ context.Context, leave func()) 
 	}
 	e.waits.enter()
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(ends, func() { cancel(errs.Closed) })
+	stop := context.AfterFunc(ends, func() { cancel(errs.ErrClosed) })
 	return ctx, func() {
 		stop()
 		cancel(nil)

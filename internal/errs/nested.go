@@ -55,7 +55,7 @@ func FromRun(err error) error {
 	return Mask(err, ofRun...)
 }
 
-var ofRun = []error{Unavailable, ForeignValue, InvalidArgument, InProgress, Mismatch, UnknownOutcome, ResultLost, TokenInvalid, TokenUsed}
+var ofRun = []error{ErrUnavailable, ErrForeignValue, ErrInvalidArgument, ErrInProgress, ErrMismatch, ErrUnknownOutcome, ErrResultLost, ErrTokenInvalid, ErrTokenUsed}
 
 // Mask returns err with its text and its causes, except that it matches none of
 // sentinels. A call masks its own sentinels in the error of a user's function,
@@ -95,7 +95,7 @@ func Unwrap(err error) error {
 // not count, since they may be in doubt.
 func Sole[E any](err error) (found E, ok bool) {
 	for ; err != nil && !ok; err = Unwrap(err) {
-		found, ok = err.(E) //nolint:errorlint // This is the walk.
+		found, ok = err.(E)
 	}
 	return found, ok
 }

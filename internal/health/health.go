@@ -145,7 +145,7 @@ func (s *State) Next(o Observation, config Config) (*State, Loss, error) {
 		return nil, NoLoss, ErrNotPrimary
 	case role == "active-replica":
 		return nil, NoLoss, fmt.Errorf("%w: it is an active replica, so two servers take writes and each could grant the same key; "+
-			"use a primary with plain replicas", errs.UnsafeServer)
+			"use a primary with plain replicas", errs.ErrUnsafeServer)
 	case next.id != "" && next.id == s.succeeds && o.Sent.Sub(s.seen) < replacedFor:
 		return nil, NoLoss, ErrReplaced
 	}
@@ -157,7 +157,7 @@ func (s *State) Next(o Observation, config Config) (*State, Loss, error) {
 			another = process != s.Process
 		}
 		next.detailed, next.inProcess = o.Sent, false
-		next.Memory, loss = s.Memory.next(o, s.Needed == 0 && s.id != "" && next.succeeds == s.id)
+		next.Memory, loss = s.next(o, s.Needed == 0 && s.id != "" && next.succeeds == s.id)
 	} else if another {
 		next.detailed = time.Time{} // they will show whether only the ID has changed
 		another = s.Process == ""
@@ -226,8 +226,8 @@ func (s *State) whyUnsafe(d *Details, config Config) error {
 		why = fmt.Sprintf("its maxmemory-policy is %q, so it may drop a record and let the action happen again; "+
 			"set maxmemory-policy to noeviction, or accept that with Config.AllowEviction", policy)
 	}
-	return fmt.Errorf("%w: %s", errs.UnsafeServer, why)
+	return fmt.Errorf("%w: %s", errs.ErrUnsafeServer, why)
 }
 
 // ErrSharded is the refusal of a Cluster's node behind a plain client.
-var ErrSharded = fmt.Errorf("%w: it is one node of a Cluster, and most keys belong to others; connect with redis.NewClusterClient", errs.UnsafeServer)
+var ErrSharded = fmt.Errorf("%w: it is one node of a Cluster, and most keys belong to others; connect with redis.NewClusterClient", errs.ErrUnsafeServer)

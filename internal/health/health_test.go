@@ -126,13 +126,13 @@ func TestServerIsJudgedByWhatItShows(t *testing.T) {
 			{at: 3, shows: heir + "new", another: true},
 			{at: 4, shows: first + "new", err: health.ErrReplaced},
 		},
-		"eviction":          {{at: 1, shows: "new maxmemory_policy:volatile-lru maxmemory:9", err: errs.UnsafeServer}, {at: 1001}},
-		"a hidden policy":   {{at: 1, shows: "new maxmemory_policy:", err: errs.UnsafeServer}},
-		"an active replica": {{at: 1, shows: "new role:active-replica", err: errs.UnsafeServer}},
+		"eviction":          {{at: 1, shows: "new maxmemory_policy:volatile-lru maxmemory:9", err: errs.ErrUnsafeServer}, {at: 1001}},
+		"a hidden policy":   {{at: 1, shows: "new maxmemory_policy:", err: errs.ErrUnsafeServer}},
+		"an active replica": {{at: 1, shows: "new role:active-replica", err: errs.ErrUnsafeServer}},
 		"a Cluster's node":  {{at: 1, shows: "new sharded", err: health.ErrSharded}, {at: 1001, err: health.ErrSharded}},
 	})
 	follow(t, health.Config{MinReplicas: 1, AllowEviction: true}, map[string][]step{
-		"MinReplicas and no WAIT":       {{at: 1, shows: "new nowait" + replica, needed: 1, err: errs.UnsafeServer}},
+		"MinReplicas and no WAIT":       {{at: 1, shows: "new nowait" + replica, needed: 1, err: errs.ErrUnsafeServer}},
 		"MinReplicas and a placeholder": {{at: 1, shows: "new trial=0" + silent, needed: 1, err: health.ErrTooFewReplicas}},
 		"a hidden policy, allowed":      {{at: 1, shows: "new maxmemory_policy:" + replica, needed: 1}},
 	})

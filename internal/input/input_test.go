@@ -110,7 +110,7 @@ func TestInputThatJSONWouldCutShortIsRefused(t *testing.T) {
 		struct{ cents int }{1}, errors.New("text"), func() {}, math.NaN(), []string{"\xff"}, cycle,
 		map[string]big.Int{"total": *big.NewInt(1)}, []any{payment{}},
 	} {
-		if _, err := (input.Input{}).With(t.Context(), "fine", value); !errors.Is(err, errs.InvalidArgument) || !strings.Contains(err.Error(), "value 2") {
+		if _, err := (input.Input{}).With(t.Context(), "fine", value); !errors.Is(err, errs.ErrInvalidArgument) || !strings.Contains(err.Error(), "value 2") {
 			t.Errorf("%T: got %v", value, err)
 		}
 	}

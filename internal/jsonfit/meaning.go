@@ -46,7 +46,8 @@ func appendParts(dst []byte, v reflect.Value, text []byte, n node) (_ []byte, al
 	dst, allEmpty = append(dst, n.kind), true
 	first := len(dst)
 	for child, part := range n.parts(v, false) {
-		before, empty := len(dst), false
+		var empty bool
+		before := len(dst)
 		if before > first {
 			dst = append(dst, ',')
 		}

@@ -61,7 +61,7 @@ func (s *renameSearch) visit(v reflect.Value, n node) {
 		s.unknown = strays[0].name
 	}
 	for _, place := range places {
-		if !n.has(place.name) && (len(strays) > 0 || !(place.optional || ReadsItself(v.Type()))) {
+		if !n.has(place.name) && (len(strays) > 0 || (!place.optional && !ReadsItself(v.Type()))) {
 			s.unfilled = place.name
 		}
 	}

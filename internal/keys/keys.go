@@ -15,6 +15,8 @@ const (
 	Guard      Kind = "guard:"
 	Run        Kind = "run:"
 	Token      Kind = "token:"
+	Flow       Kind = "flow:"
+	Step       Kind = "step:"
 	TokenCount Kind = "issued:"
 	Window     Kind = "window:"
 	Lock       Kind = "lock:"
@@ -22,6 +24,7 @@ const (
 	fence      Kind = "fence:"
 	marker     Kind = "server:"
 	staging    Kind = "staging:"
+	ledger     Kind = "ledger:"
 )
 
 // DefaultPrefix is the prefix of a Client whose Config gives none.
@@ -52,6 +55,12 @@ func (n Namer) Marker(number int) string {
 	return string(n) + string(marker) + "{" + strconv.Itoa(number) + "}"
 }
 
+// Journal names the journal of runs under way and in doubt, on the server that has Marker(number).
+func (n Namer) Journal(number int) string { return n.Marker(number) + "journal" }
+
+// Scanned names the key that exists while the last scan for runs in doubt is recent.
+func (n Namer) Scanned() string { return n.Marker(0) + "scanned" }
+
 // Parse is the inverse of Key.
 func (n Namer) Parse(kind Kind, key string) (scope, id string, ok bool) {
 	length, rest, _ := strings.Cut(strings.TrimPrefix(key, string(n)+string(kind)), ":")
@@ -66,6 +75,11 @@ func (n Namer) Parse(kind Kind, key string) (scope, id string, ok bool) {
 // Pattern is the glob that matches every key of a kind.
 func (n Namer) Pattern(kind Kind) string {
 	return globEscaper.Replace(string(n)+string(kind)) + "*"
+}
+
+// ScopePattern is the glob that matches a scope's keys, of any kind. It can match others too.
+func (n Namer) ScopePattern(scope string) string {
+	return n.Pattern("") + globEscaper.Replace(Namer("").Key(":", scope, "")) + "*"
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)

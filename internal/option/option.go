@@ -17,6 +17,8 @@ type Values struct {
 	Wait       *time.Duration
 	Rerun      bool
 	Replayed   *bool
+	Note       string
+	Existing   bool // the call may only take over, and gets errs.ErrTokenInvalid for an absent key
 
 	// These two depend on the result's type, which an Option does not know.
 	Codec     any // a onceward.Codec[T]
@@ -51,4 +53,19 @@ func (o *Values) MarkReplayed() {
 	if o.Replayed != nil {
 		*o.Replayed = true
 	}
+}
+
+type keepUntilKey struct{}
+
+// KeepingUntil returns the context of a flow's step, inside which records must last until the flow's do.
+func KeepingUntil(ctx context.Context, until time.Time) context.Context {
+	return context.WithValue(ctx, keepUntilKey{}, until)
+}
+
+// LeastRetention is what KeepingUntil asks of a record that is made with ctx, or zero.
+func LeastRetention(ctx context.Context) time.Duration {
+	if until, ok := ctx.Value(keepUntilKey{}).(time.Time); ok {
+		return time.Until(until)
+	}
+	return 0
 }

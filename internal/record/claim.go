@@ -17,21 +17,26 @@ import (
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/result"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 )
 
 // A Request asks for a record.
 type Request struct {
-	Names keys.Namer
-	Key   string
-	Input input.Input
-	Lease time.Duration
-	Keep  time.Duration // how long the key outlives the lease
+	Names   keys.Namer
+	Keyring *result.Keyring
+	About   About
+	Key     string
+	Input   input.Input
+	Lease   time.Duration
+	Keep    time.Duration // how long the key outlives the lease
 
-	Token   bool   // only an issued token can be claimed
-	Consume bool   // the token is spent, and no run follows
-	Inbox   string // the Client to wake, if the record is running and the caller will wait
+	Existing bool   // an absent record cannot be claimed, as for a token
+	Consume  bool   // the token is spent, and no run follows
+	Inbox    string // the Client to wake, if the record is running and the caller will wait
+
+	Journal time.Duration // for how long the journal is to have the key, if at all
 
 	TakeOver bool          // an unknown run may be claimed,
 	Settle   time.Duration // once it has been unknown for this long
@@ -48,21 +53,28 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 	}
 	for {
 		attempt := attemptid.New()
-		run := Run{
-			runner: r,
-			names:  request.Names,
-			key:    request.Key,
-			head:   version + string(state) + string(attempt[:]) + string(request.Input.Hash[:]),
-			lease:  request.Lease,
-			keep:   request.Keep,
+		run := &Run{
+			runner:  r,
+			names:   request.Names,
+			keyring: request.Keyring,
+			about:   request.About,
+			journal: request.Journal,
+			key:     request.Key,
+			head:    version + string(state) + string(attempt[:]) + string(request.Input.Hash[:]),
+			lease:   request.Lease,
+			keep:    request.Keep,
 		}
-		op := runner.NewOp(lua.RecordClaim, run.key, run.head, lua.Millis(run.lease), run.ttl(), request.flags(), request.Inbox)
-		reply, err := r.Do(ctx, op)
-		if err == nil && reply[0] == '+' {
-			return run.granted(op), Seen{}, nil
-		}
-		if op.MayHaveLanded() {
+		op := runner.NewOp(lua.RecordClaim, run.key, run.head, lua.Millis(run.lease), run.ttl(), request.flags(), request.Inbox,
+			run.about.encode(run.keyring, run.key))
+		reply, err := r.Do(ctx, op.Journaled(run.journal))
+		switch run.entry = op.Entry(); {
+		case err == nil && reply[0] == '+':
+			run.granted(op)
+			return run, Seen{}, nil
+		case op.MayHaveLanded():
 			r.FinishLater(run.releaseOp(false), run.keep)
+		default:
+			run.entry.Release()
 		}
 
 		if len(reply) == headLen && strings.HasPrefix(reply, doneTag) && !request.whole {
@@ -78,7 +90,7 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 		case err != nil:
 			return nil, Seen{}, err
 		case reply == "-":
-			return nil, Seen{}, errs.TokenInvalid
+			return nil, Seen{}, errs.ErrTokenInvalid
 		case reply != "x":
 			seen, err := parseSeen(reply)
 			if !request.TakeOver || seen.State != Unknown || seen.Input == request.Input.Hash || !request.Input.Matches(seen.Input) {
@@ -90,7 +102,7 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 }
 
 func (request Request) flags() (flags string) {
-	if request.Token {
+	if request.Existing {
 		flags = "t"
 	}
 	if request.whole {

@@ -15,7 +15,7 @@ func StatusOp(key string, whole bool) *runner.Op {
 	if whole {
 		return runner.NewOp(lua.RecordStatus, key, "-1")
 	}
-	return runner.NewOp(lua.RecordStatus, key, "95") // every field before the tombstones
+	return runner.NewOp(lua.RecordStatus, key, "95") // enough to tell its state
 }
 
 // ParseStatus returns the record, and how long its key has left.
@@ -23,7 +23,7 @@ func ParseStatus(reply string) (Seen, time.Duration, error) {
 	digits, rest, _ := strings.Cut(reply, " ")
 	ms, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {
-		return Seen{}, 0, errs.ForeignValue
+		return Seen{}, 0, errs.ErrForeignValue
 	}
 	seen, err := parseSeen(rest)
 	if seen.State == Absent {

@@ -121,12 +121,12 @@ func (m *model) compare(t *rapid.T, seen record.Seen) {
 
 func (m *model) Claim(t *rapid.T) {
 	request := record.Request{
-		Key: m.key, Lease: time.Hour, Keep: time.Hour, Token: m.unused == record.Issued,
+		Key: m.key, Lease: time.Hour, Keep: time.Hour, Existing: m.unused == record.Issued,
 		Input:    input.Input{Hash: input.Hash{1 + byte(rapid.IntRange(0, 5).Draw(t, "input")/5)}},
 		TakeOver: rapid.IntRange(0, 3).Draw(t, "take over") < 3,
 		Inbox:    rapid.SampledFrom([]string{"", "first inbox.", "second inbox"}).Draw(t, "inbox"),
 	}
-	if request.Token && rarely(t, "consume") {
+	if request.Existing && rarely(t, "consume") {
 		request.Consume, request.TakeOver = true, false
 	}
 	run, seen, err := record.Claim(t.Context(), m.runner, request)
@@ -211,7 +211,7 @@ func (m *model) finish(t *rapid.T, a *attempt, outcome result.Outcome) {
 }
 
 func (m *model) doubt(t *rapid.T, a *attempt) {
-	wantErr(t, a.run.Doubt(t.Context()), unless(m.holder == a, record.ErrSuperseded))
+	wantErr(t, a.run.Doubt(t.Context(), "a cause"), unless(m.holder == a, record.ErrSuperseded))
 	if m.holder == a {
 		m.become(record.Unknown, a)
 	}
@@ -237,9 +237,9 @@ func (m *model) Resolve(t *rapid.T) {
 		state, outcome = record.Done, "vresolved"
 	}
 	examined := rapid.SampledFrom([]string{m.name, m.name, "", "0123456789abcdef"}).Draw(t, "examined")
-	want := errs.NotUnknown
+	want := errs.ErrNotUnknown
 	if m.state == record.Unknown {
-		want = unless(examined == m.name || (examined == "" && (outcome != "" || !m.repeated)), errs.LaterAttempt)
+		want = unless(examined == m.name || (examined == "" && (outcome != "" || !m.repeated)), errs.ErrLaterAttempt)
 	}
 	wantErr(t, record.Resolve(t.Context(), m.runner, m.key, outcome, examined, time.Hour), want)
 	if want == nil {

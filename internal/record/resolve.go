@@ -23,13 +23,13 @@ func Resolve(ctx context.Context, r *runner.Runner, key, outcome, examined strin
 	reply, err := r.Do(ctx, op)
 	if reply != "+" && op.MayHaveLanded() {
 		// The attempt needs a tombstone, or a copy still on the wire could settle a later run.
-		r.FinishLater(runner.NewOp(lua.RecordRelease, key, string(attempt[:]), "", "", ""), 0)
+		r.FinishLater(runner.NewOp(lua.RecordRelease, key, string(attempt[:]), "", "", "", ""), 0)
 	}
 	switch reply {
 	case "-":
-		return errs.NotUnknown
+		return errs.ErrNotUnknown
 	case "x":
-		return errs.LaterAttempt
+		return errs.ErrLaterAttempt
 	}
 	return err
 }

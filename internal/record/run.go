@@ -3,8 +3,10 @@ package record
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/internal/attemptid"
 	"github.com/onceward/onceward/internal/errs"
 	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/lease"
@@ -23,7 +25,14 @@ type Run struct {
 	TookOver   *Seen     // the unknown run that it took over, if any
 	DataLostAt time.Time // when its server last may have lost writes, or zero
 
+	// Provisional is set by a flow inside the run that has yet to finish.
+	Provisional atomic.Bool
+
 	runner      *runner.Runner
+	keyring     *result.Keyring
+	about       About
+	journal     time.Duration
+	entry       *runner.Entry
 	names       keys.Namer
 	key, head   string
 	lease, keep time.Duration
@@ -32,18 +41,20 @@ type Run struct {
 // ErrSuperseded means that the run was taken over or resolved before it ended.
 var ErrSuperseded = errors.New("the run was taken over or resolved before it ended")
 
-func (run Run) granted(claim *runner.Op) *Run {
+func (run *Run) granted(claim *runner.Op) {
 	run.SafeUntil = lease.SafeUntil(claim.SentAt(), run.lease)
 	run.DataLostAt = claim.DataLostAt()
 	if earlier := claim.Reply()[1:]; earlier != "" {
-		run.TookOver = &Seen{State: Unknown, Attempt: attemptName(earlier[timeLen:])}
+		run.TookOver = &Seen{State: Unknown, Attempt: attemptName(earlier[timeLen:][:attemptid.Len]), about: earlier[timeLen+attemptid.Len:]}
 		run.TookOver.Began, _ = parseTime(earlier[:timeLen]) // it is a takeover whatever the digits say
 	}
-	return &run
 }
 
 // Key is the name of the record.
 func (run *Run) Key() string { return run.key }
+
+// Keep is how long the record outlives the run, if that ends in doubt.
+func (run *Run) Keep() time.Duration { return run.keep }
 
 func (run *Run) input() string   { return run.head[inputAt:] }
 func (run *Run) attempt() string { return run.head[len(doneTag):inputAt] }
@@ -53,7 +64,7 @@ func (run *Run) ttl() string     { return lua.Millis(run.lease + run.keep) }
 func (run *Run) Renew(ctx context.Context) (time.Time, error) {
 	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), run.input(), lua.Millis(run.lease), run.ttl())
 	switch reply, err := run.runner.Do(ctx, op); {
-	case reply == "-" || errors.Is(err, errs.Closed):
+	case reply == "-" || errors.Is(err, errs.ErrClosed):
 		return time.Time{}, lease.ErrGone
 	case err != nil:
 		return time.Time{}, err
@@ -63,24 +74,29 @@ func (run *Run) Renew(ctx context.Context) (time.Time, error) {
 
 // Finish stores the outcome, to be replayed for retention.
 func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention time.Duration) error {
+	outcome = run.keyring.Seal(run.key, outcome)
 	done := doneTag + run.head[len(doneTag):] + string(outcome.Kind) + string(outcome.Body)
 	ttl := lua.Millis(retention)
 	if len(done) >= stageFrom {
 		op := runner.NewOp(lua.RecordFinishStaged, run.key, run.names.Staging(run.key, run.attempt()), run.attempt(), ttl)
 		switch reply, _ := run.runner.Do(ctx, op.WithStaged(done)); reply {
 		case "+":
+			run.entry.Release()
 			return nil
 		case "-":
+			run.entry.Release()
 			return ErrSuperseded
 		}
 	}
 	// This way needs one key and no RENAME, so it also serves when staging has failed.
-	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, ttl))
+	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, ttl).Releasing(run.entry))
 }
 
-// Doubt makes the outcome unknown.
-func (run *Run) Doubt(ctx context.Context) error {
-	return run.end(ctx, runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), run.input(), lua.Millis(run.keep)))
+// Doubt makes the outcome unknown. Its own entry in the journal stays until a reader finds the run settled.
+func (run *Run) Doubt(ctx context.Context, cause string) error {
+	about := About{run.about.Instance, run.about.Note, cause}
+	op := runner.NewOp(lua.RecordDoubt, run.key, run.attempt(), run.input(), about.encode(run.keyring, run.key), lua.Millis(run.keep))
+	return run.end(ctx, op.Journaled(run.journal).Releasing(run.entry))
 }
 
 // Release undoes the claim. A run that it took over is unknown again, unless
@@ -90,13 +106,14 @@ func (run *Run) Release(ctx context.Context, ruledOut bool) error {
 }
 
 func (run *Run) releaseOp(ruledOut bool) *runner.Op {
-	earlier := ""
+	earlier, about := "", ""
 	if ruledOut {
 		earlier = "none"
 	} else if run.TookOver != nil {
-		earlier = "doubt"
+		earlier, about = "doubt", run.TookOver.about
 	}
-	return runner.NewOp(lua.RecordRelease, run.key, run.attempt(), run.input(), earlier, lua.Millis(run.keep))
+	op := runner.NewOp(lua.RecordRelease, run.key, run.attempt(), run.input(), earlier, about, lua.Millis(run.keep))
+	return op.Releasing(run.entry)
 }
 
 func (run *Run) end(ctx context.Context, op *runner.Op) error {

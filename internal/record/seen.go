@@ -44,6 +44,8 @@ type Seen struct {
 	Outcome string        // Done
 	Began   time.Time     // Running, Unknown, Consumed
 	Lapsed  time.Duration // since the lease ended; negative while it lasts
+
+	about string
 }
 
 // parseSeen reads a done record, a lone state, or the reply of describe.
@@ -56,12 +58,15 @@ func parseSeen(reply string) (seen Seen, _ error) {
 	case reply == string(Absent) || reply == string(Issued):
 		return Seen{State: State(reply[0])}, nil
 	case len(reply) <= 1+attemptid.Len+inputLen+timeLen:
-		return seen, errs.ForeignValue
+		return seen, errs.ErrForeignValue
 	}
 
 	fields := reply[1+attemptid.Len:]
 	seen.Attempt = attemptName(reply[1:][:attemptid.Len])
-	times := fields[copy(seen.Input[:], fields):]
+	times, about, _ := strings.Cut(fields[copy(seen.Input[:], fields):], " ")
+	if seen.about = about; len(times) < timeLen {
+		return Seen{}, errs.ErrForeignValue
+	}
 	began, beganErr := parseTime(times[:timeLen])
 	lapsed, lapsedErr := strconv.ParseInt(times[timeLen:], 10, 64)
 	seen.State, seen.Began, seen.Lapsed = State(reply[0]), began, time.Duration(lapsed)*time.Millisecond
@@ -69,7 +74,7 @@ func parseSeen(reply string) (seen Seen, _ error) {
 		seen.State = Running
 	}
 	if beganErr != nil || lapsedErr != nil || (seen.State != Running && seen.State != Unknown && seen.State != Consumed) {
-		return Seen{}, errs.ForeignValue
+		return Seen{}, errs.ErrForeignValue
 	}
 	return seen, nil
 }

@@ -22,7 +22,7 @@ func FuzzReplyIsAStateOrForeign(f *testing.F) {
 		seen, _, err := record.ParseStatus(reply)
 		switch {
 		case err != nil:
-			if !errors.Is(err, errs.ForeignValue) || seen != (record.Seen{}) {
+			if !errors.Is(err, errs.ErrForeignValue) || seen != (record.Seen{}) {
 				t.Errorf("got %+v, %v", seen, err)
 			}
 		case !strings.ContainsRune("firduc", rune(seen.State)):

@@ -73,10 +73,10 @@ func Of(err error) Kind {
 // IsOutage reports whether errors of this kind may end by themselves, or with a failover.
 func (k Kind) IsOutage() bool { return k == NoAnswer || k == Unready || k == NotPrimary }
 
-// Script is an error that one operation of a batch has raised.
-type Script string
+// ScriptError is an error that one operation of a batch has raised.
+type ScriptError string
 
-func (e Script) Error() string { return string(e) }
+func (e ScriptError) Error() string { return string(e) }
 
 // RedisError makes it a [redis.Error].
-func (Script) RedisError() {}
+func (ScriptError) RedisError() {}

@@ -5,6 +5,7 @@
 //	"v" and the value, as its codec wrote it
 //	"f", the code's length as a uvarint, the code, and the message of a final error
 //	"l" and the reason why the value could not be kept
+//	"s" and one of these, sealed
 package result
 
 import (
@@ -99,7 +100,9 @@ func Split(stored string) (encoded []byte, final *Final, lost error) {
 		case kindValue:
 			return []byte(body), nil, nil
 		case kindLost:
-			return nil, nil, fmt.Errorf("%w: %s", errs.ResultLost, body)
+			return nil, nil, fmt.Errorf("%w: %s", errs.ErrResultLost, body)
+		case kindSealed:
+			return nil, nil, fmt.Errorf("%w: it is sealed, and none of Config.EncryptionKeys opens it", errs.ErrResultLost)
 		case kindFinal:
 			size, n := binary.Uvarint([]byte(body))
 			if n > 0 && size <= uint64(len(body[n:])) {
@@ -107,7 +110,7 @@ func Split(stored string) (encoded []byte, final *Final, lost error) {
 			}
 		}
 	}
-	return nil, nil, fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ResultLost)
+	return nil, nil, fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ErrResultLost)
 }
 
 // Thousands of callers can be handed one large result at the same moment. They take
@@ -128,7 +131,10 @@ func Replay[T any](codec Codec[T], stored string) (zero T, final *Final, lost er
 	}
 	value, err := codec.Unmarshal(encoded)
 	if err != nil {
-		return zero, nil, fmt.Errorf("%w: it cannot be read as a %v: %w", errs.ResultLost, reflect.TypeFor[T](), err)
+		return zero, nil, fmt.Errorf("%w: it cannot be read as a %v: %w", errs.ErrResultLost, reflect.TypeFor[T](), err)
 	}
 	return value, nil, nil
 }
+
+// Erased is what is left of an outcome that has been erased.
+var Erased = Lost("it has been erased")

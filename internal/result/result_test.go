@@ -30,7 +30,7 @@ func FuzzOutcomeIsAValueAFinalErrorOrLost(f *testing.F) {
 		case !reflect.ValueOf(value).IsZero():
 			t.Errorf("got the partial value %+v, with %v", value, err)
 		case final != nil && stored[0] == 'f':
-		case !errors.Is(err, errs.ResultLost):
+		case !errors.Is(err, errs.ErrResultLost):
 			t.Errorf("got %v", err)
 		}
 	})

@@ -69,13 +69,13 @@ func (r *Runner) finish(op *Op, limit time.Duration) error {
 	defer cancel()
 	for refusals := 0; ; {
 		// A copy, since a sender may still hold an op that was abandoned.
-		_, err := r.Do(ctx, NewOp(op.script, op.params...))
+		_, err := r.Do(ctx, NewOp(op.script, op.params...).Journaled(op.journalFor).Releasing(op.releases))
 		delay := retrySchedule.Longest // nothing is sent to a server that is away, so asking again is cheap
 		if errors.Is(err, health.ErrReplicaLate) || !rediserr.Of(err).IsOutage() {
 			refusals++
 			delay = refusedSchedule.Delay(refusals)
 		}
-		if err == nil || errors.Is(err, errs.ForeignValue) || backoff.Sleep(ctx, delay) != nil {
+		if err == nil || errors.Is(err, errs.ErrForeignValue) || backoff.Sleep(ctx, delay) != nil {
 			return err
 		}
 	}
@@ -105,6 +105,7 @@ func (r *Runner) Drain(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+	r.flushJournals(ctx)
 	return nil
 }
 

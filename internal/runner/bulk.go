@@ -37,7 +37,7 @@ func (r *Runner) Fetch(ctx context.Context, key, version string) (string, error)
 	select {
 	case fetched := <-r.fetches.DoChan(version+key, func() (any, error) { return r.Do(r.life, NewOp(plainGet, key)) }):
 		if r.life.Err() != nil {
-			return "", errs.Closed
+			return "", errs.ErrClosed
 		}
 		return fetched.Val.(string), fetched.Err
 	case <-ctx.Done():

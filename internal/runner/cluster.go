@@ -127,16 +127,18 @@ func (c *cluster) follow(op *Op, kind rediserr.Kind) {
 	}
 }
 
-// markerKey returns the first marker's name that the slot map gives to n, so that all Clients choose
-// the same. If there is none, the server answers MOVED, and is used without a marker.
-func (c *cluster) markerKey(n *node) (key string) {
-	for number := range markerTries {
-		key = c.runner.config.Keys.Marker(number)
-		if client, err := c.client.MasterForKey(c.runner.life, key); err != nil || client.Options().Addr == n.options.Addr {
-			break
+// tag returns the first number whose marker the slot map gives to n, so that all Clients choose
+// the same. If there is none, the server answers MOVED, and is used without a marker or a journal.
+func (n *node) tag() int {
+	if c := n.runner.cluster; c != nil {
+		for number := range markerTries {
+			client, err := c.client.MasterForKey(c.runner.life, c.runner.config.Keys.Marker(number))
+			if err != nil || client.Options().Addr == n.options.Addr {
+				return number
+			}
 		}
 	}
-	return key
+	return 0
 }
 
 // serversKnowSlots reports whether the servers are sure to be a Redis Cluster.

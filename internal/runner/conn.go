@@ -7,6 +7,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/onceward/onceward/internal/rediserr"
 )
 
 // A conn is one connection of the Runner's own. It never dials again, so what was
@@ -60,6 +62,9 @@ func (c *conn) run(ctx context.Context, commands ...redis.Cmder) error {
 	pipe := c.Pipeline()
 	_ = pipe.BatchProcess(ctx, commands...) // only queues them
 	_, err := pipe.Exec(ctx)
+	if last := commands[len(commands)-1].Err(); rediserr.Of(last).IsOutage() {
+		return last // a refusal before it must not hide that the connection broke
+	}
 	return err
 }
 

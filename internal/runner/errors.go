@@ -21,10 +21,10 @@ type awayError struct{ error }
 
 func (e awayError) Unwrap() error { return e.error }
 
-// A holdOff is a script's request to be sent again after so long.
-type holdOff time.Duration
+// A holdOffError is a script's request to be sent again after so long.
+type holdOffError time.Duration
 
-func (holdOff) Error() string {
+func (holdOffError) Error() string {
 	return "it has just restarted, and a living holder may have yet to write back"
 }
 
@@ -32,23 +32,23 @@ func (holdOff) Error() string {
 func (r *Runner) explain(cause error) error {
 	switch kind := rediserr.Of(cause); {
 	case r.life.Err() != nil:
-		return errs.Closed
-	case errors.Is(cause, errs.Unavailable):
+		return errs.ErrClosed
+	case errors.Is(cause, errs.ErrUnavailable):
 		return cause
 	case kind == rediserr.Foreign:
-		return errs.ForeignValue
+		return errs.ErrForeignValue
 	case kind == rediserr.Denied:
 		return fmt.Errorf("%w: its ACL denies what Onceward needs; give the user ~%[2]s* %[3]s: %[4]w",
-			errs.UnsafeServer, string(r.config.Keys), keys.ACLCommands, cause)
+			errs.ErrUnsafeServer, string(r.config.Keys), keys.ACLCommands, cause)
 	case kind == rediserr.Moved && r.cluster == nil:
 		return health.ErrSharded
 	}
-	return fmt.Errorf("%w: %w", errs.Unavailable, cause)
+	return fmt.Errorf("%w: %w", errs.ErrUnavailable, cause)
 }
 
 // isOutage reports whether err may end by itself, or with a failover.
 func isOutage(err error) bool {
-	for _, lasting := range []error{errs.Unavailable, errOverloaded, health.ErrReplicaLate, health.ErrTooFewReplicas} {
+	for _, lasting := range []error{errs.ErrUnavailable, errOverloaded, health.ErrReplicaLate, health.ErrTooFewReplicas} {
 		if errors.Is(err, lasting) {
 			return false
 		}

@@ -35,6 +35,10 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 	r := n.runner
 	ctx := r.life
 	commands := make([]redis.Cmder, 0, 4)
+	if b.entry != nil {
+		commands = append(commands, n.journalCommands(ctx, b)...)
+		defer b.entry.Release()
+	}
 	for _, op := range b.ops {
 		if op.staged != nil {
 			commands = append(commands, op.stagingCommand(ctx))
@@ -195,10 +199,10 @@ func (c scriptCall) distribute() (reached int) {
 		case i >= len(replies):
 			op.err, reached = errNotReached, len(replies)
 		case op.script != plainGet && strings.HasPrefix(replies[i], "!"):
-			op.err = rediserr.Script(replies[i][1:])
+			op.err = rediserr.ScriptError(replies[i][1:])
 		case op.script != plainGet && strings.HasPrefix(replies[i], "~"):
-			ms, _ := strconv.Atoi(replies[i][1:])                                                             // at worst it is sent again too soon
-			op.err, op.unanswered = holdOff(time.Duration(ms)*time.Millisecond), op.script == lua.LockAcquire // which may have queued
+			ms, _ := strconv.Atoi(replies[i][1:])                                                                  // at worst it is sent again too soon
+			op.err, op.unanswered = holdOffError(time.Duration(ms)*time.Millisecond), op.script == lua.LockAcquire // which may have queued
 		default:
 			op.reply = replies[i]
 		}

@@ -37,6 +37,7 @@ type node struct {
 	replicaWait time.Duration
 	queues      [lua.Classes]queue
 	callers     callers
+	journal     journal
 
 	view   atomic.Pointer[view]
 	idle   chan *conn
@@ -74,6 +75,7 @@ func newNode(r *Runner, options redis.Options) *node {
 		q := &n.queues[class]
 		q.node, q.class, q.batchOps = n, lua.Class(class), maxBatchOps
 	}
+	n.journal.node = n
 	n.view.Store(&view{State: new(health.State)})
 	return n
 }

@@ -16,6 +16,9 @@ type Op struct {
 	inline [7]string
 	staged *string
 
+	journalFor      time.Duration
+	entry, releases *Entry
+
 	// Set by the caller before each send.
 	redirect   *node
 	asking     bool

@@ -61,8 +61,8 @@ func (r *Runner) check(ctx context.Context, n *node) error {
 	return err
 }
 
-// command sends one plain command.
-func (n *node) command(cmd redis.Cmder) error {
+// command sends plain commands.
+func (n *node) command(commands ...redis.Cmder) error {
 	now := time.Now()
 	n.use(now)
 	defer n.done()
@@ -70,7 +70,7 @@ func (n *node) command(cmd redis.Cmder) error {
 	if err != nil {
 		return err
 	}
-	if err = n.run(c, &now, cmd); rediserr.Of(err).IsOutage() {
+	if err = n.run(c, &now, commands...); rediserr.Of(err).IsOutage() {
 		n.fail(c, err)
 	} else {
 		n.put(c, time.Now())
@@ -122,7 +122,7 @@ func (r *Runner) primaries(ctx context.Context) ([]*node, error) {
 // It has a second try, since an idle connection may have died with a server that is back.
 func detach[T any](ctx context.Context, r *Runner, io func() (T, error)) (zero T, _ error) {
 	if r.life.Err() != nil {
-		return zero, errs.Closed
+		return zero, errs.ErrClosed
 	}
 	var value T
 	done := make(chan error, 1)

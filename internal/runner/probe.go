@@ -68,12 +68,7 @@ func (n *node) newCheck(commands []redis.Cmder, c *conn, v *view, now time.Time,
 	return commands, ch
 }
 
-func (n *node) markerKey() string {
-	if n.runner.cluster == nil {
-		return n.runner.config.Keys.Marker(0)
-	}
-	return n.runner.cluster.markerKey(n)
-}
+func (n *node) markerKey() string { return n.runner.config.Keys.Marker(n.tag()) }
 
 // observation reads the replies.
 func (ch *check) observation() (o health.Observation, _ error) {
@@ -82,7 +77,7 @@ func (ch *check) observation() (o health.Observation, _ error) {
 		text, err := cmd.Result()
 		switch kind := rediserr.Of(err); {
 		case kind == rediserr.Denied || kind == rediserr.UnknownCommand:
-			return o, fmt.Errorf("%w: INFO is hidden, so eviction and replicas cannot be checked; add +info to the user's ACL: %w", errs.UnsafeServer, err)
+			return o, fmt.Errorf("%w: INFO is hidden, so eviction and replicas cannot be checked; add +info to the user's ACL: %w", errs.ErrUnsafeServer, err)
 		case err != nil:
 			return o, err
 		}

@@ -32,6 +32,7 @@ type batch struct {
 	bytes    int
 	departed time.Time // zero while it is queued
 	done     chan struct{}
+	entry    *Entry // if any operation is journaled
 
 	view       *view // of the server, when it left
 	took       time.Duration
@@ -115,7 +116,9 @@ func (q *queue) addLocked(op *Op) {
 	}
 	last.ops = append(last.ops, op)
 	last.bytes += size
-	op.batch = last
+	if op.batch = last; op.journalFor > 0 {
+		last.hold(op)
+	}
 	q.waiting++
 }
 

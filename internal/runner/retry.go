@@ -45,7 +45,7 @@ func (t *retrier) prepare(ctx context.Context, r *Runner, failed []*Op) error {
 		if ctx.Err() != nil {
 			return errors.Join(ctx.Err(), t.cause)
 		}
-		if hold, ok := errors.AsType[holdOff](op.err); ok {
+		if hold, ok := errors.AsType[holdOffError](op.err); ok {
 			t.cause, t.firstFailure, asked = hold, time.Now().Add(time.Duration(hold)), max(asked, time.Duration(hold))
 			continue
 		}

@@ -3,6 +3,7 @@
 //
 //	batching  queue.go and callers.go gather concurrent calls; exchange.go makes the round trip
 //	retries   retry.go, for a caller that waits; background.go, for one that has left
+//	journal   journal.go enters the keys of runs before they start
 //	routing   cluster.go finds the primary for a key
 //	health    probe.go asks the server; package health judges what it says
 //	failover  node.go keeps connections only to the server that is the primary now
@@ -77,11 +78,14 @@ func (r *Runner) Life() context.Context { return r.life }
 // Close refuses new calls, and closes the Runner's connections.
 func (r *Runner) Close() { r.close() }
 
-// Do runs op and returns its reply. An error is errs.ForeignValue, an
-// errs.Unavailable, or that of a context which had ended before the call.
+// Do runs op and returns its reply. An error is errs.ErrForeignValue, an
+// errs.ErrUnavailable, or that of a context which had ended before the call.
 func (r *Runner) Do(ctx context.Context, op *Op) (string, error) {
 	if err := r.DoAll(ctx, []*Op{op}); err != nil {
 		return "", err
+	}
+	if op.releases != nil && !op.Unjournaled() {
+		op.releases.Release()
 	}
 	return op.reply, nil
 }
@@ -130,14 +134,17 @@ func (r *Runner) sendUntilAnswered(ctx context.Context, ops []*Op) error {
 		}
 		ops = failed
 	}
-	return errs.Closed
+	return errs.ErrClosed
 }
 
 // submit queues ops and sees that they are sent. One that cannot be queued is left
 // with an error and no batch.
 func (r *Runner) submit(ctx context.Context, ops []*Op) {
 	for _, op := range ops {
-		op.batch, op.err, op.unanswered, op.sole = nil, nil, false, len(ops) == 1
+		if !op.mayHaveLanded {
+			op.entry.Release()
+		}
+		op.batch, op.entry, op.err, op.unanswered, op.sole = nil, nil, nil, false, len(ops) == 1
 		n, err := r.route(ctx, op)
 		if err != nil {
 			op.err = err

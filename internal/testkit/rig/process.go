@@ -78,3 +78,6 @@ func (p *process) signal(t testing.TB, signal os.Signal) {
 	}
 	must.OK(t, p.cmd.Process.Signal(signal))
 }
+
+// Pid is the ID of the process.
+func (p *process) Pid() int { return p.cmd.Process.Pid }

@@ -7,17 +7,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/onceward/onceward/lua"
 )
 
 // A Match picks commands by their bytes on the wire. It sees one command of a pipeline at a time.
 type Match func(command []byte) bool
 
 // Containing matches a command that holds all of the given texts, such as a key or a prefix.
+// It never matches the bookkeeping that travels beside a call: health checks and the journal.
 func Containing(texts ...string) Match {
 	return func(command []byte) bool {
-		return !bytes.Contains(command, []byte(lua.ServerMarker.Source)) && !slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(command, []byte(text)) })
+		return !bytes.Contains(command, []byte("server:{")) && !slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(command, []byte(text)) })
 	}
 }
 

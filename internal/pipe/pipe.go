@@ -1,4 +1,5 @@
-package oncetest
+// Package pipe makes an in-process connection take a whole pipeline, as a socket does.
+package pipe
 
 import (
 	"io"
@@ -17,7 +18,8 @@ type bufferedConn struct {
 	once   sync.Once
 }
 
-func newBufferedConn(pipe net.Conn) *bufferedConn {
+// Buffered returns a connection whose writes do not wait for its replies to be read.
+func Buffered(pipe net.Conn) net.Conn {
 	c := &bufferedConn{Conn: pipe, writes: make(chan []byte, 4096), closed: make(chan struct{})}
 	go func() {
 		for {

@@ -1,0 +1,275 @@
+package flow_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/flow"
+	. "github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/must"
+	"github.com/onceward/onceward/internal/testkit/rig"
+	"github.com/onceward/onceward/lua"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+var key = onceward.Key{Scope: "ann", ID: "order/7"}
+
+type body = func(ctx context.Context, cents int) (string, error)
+
+func checkout(c *onceward.Client, fn body) *flow.Flow[int, string] {
+	return must.Get(flow.New(c, flow.Config{Name: "checkout"}, fn))
+}
+
+// effects lists the steps that have acted.
+type effects struct {
+	mu   sync.Mutex
+	done []string
+}
+
+// step acts, and ends with err.
+func (e *effects) step(ctx context.Context, name string, err error, options ...onceward.Option) (string, error) {
+	return flow.Step(ctx, name, func(context.Context) (string, error) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.done = append(e.done, name)
+		return name + "d", err
+	}, options...)
+}
+
+func (e *effects) want(t *testing.T, want string) {
+	t.Helper()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	Equal(t, "the effects", strings.Join(e.done, " "), want)
+}
+
+func awaitUnfinished(t *testing.T, c *onceward.Client, want int) {
+	t.Helper()
+	rig.Eventually(t, "the count of unfinished flows", func() bool {
+		count, _, err := flow.Count(t.Context(), c)
+		return err == nil && count == want
+	})
+}
+
+func unknownRuns(t *testing.T, c *onceward.Client) (runs []onceward.UnknownRun) {
+	t.Helper()
+	for run, err := range c.UnknownRuns(t.Context(), nil) {
+		must.OK(t, err)
+		runs = append(runs, run)
+	}
+	return runs
+}
+
+func TestRetryGoesOnAfterTheLastFinishedStep(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		in, e := New(t, d), new(effects)
+		stop := func() error { return io.EOF }
+		f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+			reserved, _ := e.step(ctx, "reserve", nil)
+			if err := stop(); err != nil {
+				return "", err
+			}
+			charged, err := e.step(ctx, "charge", nil)
+			return reserved + " " + charged, err
+		})
+		err := Err(f.Run(t.Context(), key, 100))
+		Is(t, err, flow.ErrUnfinished)
+		Is(t, err, io.EOF)
+		stop = func() error { return onceward.NotDone(io.EOF) } // too late to free the key
+		Is(t, Err(f.Run(t.Context(), key, 100)), flow.ErrUnfinished)
+		stop = func() error { panic("bug") }
+		Is(t, Err(f.Run(t.Context(), key, 100)), flow.ErrUnfinished, "panic: bug")
+		Is(t, Err(f.Run(t.Context(), key, 9900)), onceward.ErrMismatch)
+		awaitUnfinished(t, in.Client, 1)
+		Equal(t, "unknown runs", len(unknownRuns(t, in.Client)), 0)
+		d.CheckExpiry(t)
+
+		stop = func() error { return nil }
+		for range 2 {
+			Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 100)), "reserved charged")
+		}
+		e.want(t, "reserve charge")
+		awaitUnfinished(t, in.Client, 0)
+	})
+}
+
+func TestNotDoneBeforeAnyStepFreesTheKey(t *testing.T) {
+	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	err := io.EOF
+	f := checkout(in.Client, func(ctx context.Context, cents int) (string, error) {
+		if cents < 0 {
+			return "", err
+		}
+		return e.step(ctx, "charge", nil)
+	})
+	Is(t, Err(f.Run(t.Context(), key, -1)), flow.ErrUnfinished)
+	err = onceward.NotDone(io.ErrClosedPipe)
+	Equal(t, "the error", Err(f.Run(t.Context(), key, -1)), io.ErrClosedPipe)
+	awaitUnfinished(t, in.Client, 0)
+	Equal(t, "the corrected flow's answer", must.Get(f.Run(t.Context(), key, 100)), "charged")
+}
+
+func TestFinalIsStoredAndMayBeUndone(t *testing.T) {
+	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		_, declined := e.step(ctx, "charge", onceward.Final("declined", nil))
+		if _, err := e.step(ctx, "release", nil); err != nil {
+			return "", err
+		}
+		return "", declined
+	})
+	for range 2 {
+		Equal(t, "the code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, "declined")
+	}
+	e.want(t, "charge release")
+}
+
+func TestStepInDoubtHoldsItsFlowUpUntilItIsResolved(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		in, e := New(t, d), new(effects)
+		careless := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+			_, _ = e.step(ctx, "charge", io.EOF)
+			_, _ = e.step(ctx, "mail", nil)
+			return "ok", nil
+		})
+		Is(t, Err(careless.Run(t.Context(), key, 1)), flow.ErrUnfinished, `step "charge"`)
+		deployed := checkout(in.Client, func(context.Context, int) (string, error) { return "", onceward.Final("gone", nil) })
+		Is(t, Err(deployed.Run(t.Context(), key, 1)), flow.ErrUnfinished, `"charge" is running or in doubt`)
+		e.want(t, "charge")
+
+		runs := unknownRuns(t, in.Client)
+		Equal(t, "unknown runs", len(runs), 1)
+		Equal(t, "the note and cause", runs[0].Note+": "+runs[0].Cause, "flow checkout, step charge: EOF")
+		status := must.Get(flow.Inspect(t.Context(), in.Client, "checkout", key))
+		Equal(t, "the step's key", status.Steps[0].Key, runs[0].Key)
+		must.OK(t, in.Resolve(t.Context(), runs[0].Key, onceward.Happened("charged")))
+		Equal(t, "the answer", must.Get(careless.Run(t.Context(), key, 1)), "ok")
+		e.want(t, "charge mail")
+	})
+}
+
+func TestFlowDoesNotEndOverAStepThatWasNotStarted(t *testing.T) {
+	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	for second, cause := range map[string]string{"a": "two steps", "": "name is empty"} {
+		f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+			_, _ = e.step(ctx, "a", nil)
+			_, _ = e.step(ctx, second, nil)
+			return "ok", nil
+		})
+		Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, cause)
+	}
+	e.want(t, "a")
+	Is(t, Err(e.step(t.Context(), "a", nil)), onceward.ErrInvalidArgument)
+}
+
+func TestFlowWaitsForStepsThatRunSideBySide(t *testing.T) {
+	in, started, finish := New(t, rig.Shared(t, rig.Single)), make(chan bool), make(chan error)
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		go flow.Step(ctx, "slow", func(context.Context) (int, error) { //nolint:errcheck // The function's carelessness is the test.
+			started <- true
+			return 0, <-finish
+		})
+		<-started
+		return flow.Step(ctx, "quick", Return("ok", nil))
+	})
+	run := Go(t, func() (string, error) { return f.Run(t.Context(), key, 1) })
+	finish <- io.EOF
+	Is(t, run.Err(), flow.ErrUnfinished)
+}
+
+func TestStepIDIsFixed(t *testing.T) {
+	in := New(t, rig.Shared(t, rig.Single))
+	var ids []string
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		return flow.Step(ctx, "charge", func(ctx context.Context) (string, error) {
+			ids = append(ids, flow.StepID(ctx))
+			return "", io.EOF
+		}, onceward.WithRerun())
+	})
+	for _, id := range []string{key.ID, key.ID, "other"} {
+		Is(t, Err(f.Run(t.Context(), onceward.Key{Scope: key.Scope, ID: id}, 100)), flow.ErrUnfinished)
+	}
+	if ids[0] != "d19cdc3fa288446c0440a592ee23e597" || ids[1] != ids[0] || ids[2] == ids[0] {
+		t.Fatalf("the IDs are %q", ids)
+	}
+}
+
+func TestStepsLastBeyondTheRunAroundTheirFlow(t *testing.T) {
+	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		_, _ = e.step(ctx, "charge", nil, onceward.WithRetention(time.Second))
+		return "", io.EOF
+	})
+	const month = 30 * 24 * time.Hour
+	_, _ = onceward.Do(t.Context(), in.Client, key, func(ctx context.Context) (string, error) { return f.Run(ctx, key, 1) }, onceward.WithRetention(month))
+	if status := must.Get(flow.Inspect(t.Context(), in.Client, "checkout", key)); status.Steps[0].TTL < month+time.Hour {
+		t.Fatalf("the step is kept for %v", status.Steps[0].TTL)
+	}
+}
+
+func TestRunAroundAnUnfinishedFlowStoresNoAnswer(t *testing.T) {
+	in, failure := New(t, rig.Shared(t, rig.Single)), io.EOF
+	f := checkout(in.Client, func(context.Context, int) (string, error) { return "receipt", failure })
+	request := func() string {
+		return must.Get(onceward.Do(t.Context(), in.Client, key, func(ctx context.Context) (string, error) {
+			if receipt, err := f.Run(ctx, key, 1); err == nil {
+				return receipt, nil
+			}
+			return "try later", nil
+		}, onceward.WithRerun()))
+	}
+	Equal(t, "the first answer", request(), "try later")
+	failure = nil
+	Equal(t, "the retry's answer", request(), "receipt")
+	in.WantReplay(key, "receipt")
+}
+
+func TestLostRepliesChangeNothing(t *testing.T) {
+	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
+		in, e := New(t, d), new(effects)
+		f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) { return e.step(ctx, "charge", nil) })
+		var traps []*rig.Trap
+		for _, script := range []*lua.Script{lua.FlowOpen, lua.FlowNote, lua.FlowClose} {
+			traps = append(traps, in.Relay.DropReply(Script(t, d, script)))
+		}
+		Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 1)), "charged")
+		for _, trap := range traps {
+			trap.Wait(t)
+		}
+		e.want(t, "charge")
+		awaitUnfinished(t, in.Client, 0)
+	})
+}
+
+func TestAbandon(t *testing.T) {
+	in := New(t, rig.Shared(t, rig.Single))
+	abandon := func() error { return flow.Abandon(t.Context(), in.Client, "checkout", key) }
+	f := checkout(in.Client, func(context.Context, int) (string, error) { return "", errors.New(abandon().Error()) })
+	Is(t, abandon(), flow.ErrNotUnfinished)
+	Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "still running")
+	for ref, err := range flow.Unfinished(t.Context(), in.Client) {
+		must.OK(t, err)
+		Equal(t, "the listed flow", ref.Name+ref.Key.String(), "checkout"+key.String())
+	}
+	must.OK(t, abandon())
+	awaitUnfinished(t, in.Client, 0)
+	Equal(t, "a retry's code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, flow.CodeAbandoned)
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	c := New(t, rig.Shared(t, rig.Miniredis)).Client
+	for cause, config := range map[string]flow.Config{
+		"empty": {}, "slash": {Name: "a/b"}, "Keep": {Name: "a", Keep: -1}, "Concurrency": {Name: "a", Concurrency: -1},
+		"Options": {Name: "a", Options: []onceward.Option{onceward.WithInput(1)}},
+	} {
+		Is(t, Err(flow.New(c, config, func(context.Context, int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument, cause)
+	}
+	Is(t, Err(flow.New(c, flow.Config{Name: "a"}, func(context.Context, chan int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument)
+}
