@@ -64,7 +64,8 @@ func (suite) HookIsNotAskedAboutAFirstRun(t *testing.T, d *rig.Deployment) {
 
 func (suite) HookFindsTheResult(t *testing.T, d *rig.Deployment) {
 	a := longUnknown(t, d)
-	want := onceward.UnknownRun{Key: order, Began: a.StatusOf(order).Began, Attempt: a.StatusOf(order).Attempt}
+	want := onceward.UnknownRun{Key: order, Began: a.StatusOf(order).Began, Attempt: a.StatusOf(order).Attempt,
+		Cause: a.StatusOf(order).Cause, Instance: a.Config().Instance}
 	a.WantReplay(order, "looked up", onceward.WithReconcile(func(_ context.Context, run onceward.UnknownRun) (string, error) {
 		fixture.Equal(t, "the run that the hook is told of", run, want)
 		return "looked up", nil

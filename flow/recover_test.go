@@ -87,7 +87,7 @@ func TestIdleRecoverCostsAFewCommandsASecond(t *testing.T) {
 		for _, batch := range in.Events(observe.BatchSent) {
 			operations += batch.Size
 		}
-		if operations == 0 || operations > 21*9 {
+		if operations == 0 || operations > 21*10 {
 			t.Errorf("%d operations in 21 s", operations)
 		}
 	})

@@ -23,15 +23,19 @@ const maxLateGrants = 3
 
 var errLateGrant = fmt.Errorf("%w: it takes longer to answer than the lock's lease lasts", onceward.ErrUnavailable)
 
-// An attempt is one TryLock of redsync's on one name, and the hold that may follow.
+// An attempt is one try for one name, and the hold that may follow.
 // Each has a fresh value, so a late release of one cannot free another's lock.
 type attempt struct {
-	locker *Locker
-	value  string
-	pools  []pool
+	locker      *Locker
+	name, value string
+	ticket      string // the value that it is to replace, if it resumes a hold
+	grantedAt   time.Time
+	pools       []pool
+	only        [1]pool
 
-	mu    sync.Mutex // a redsync.Mutex is not safe for concurrent use
-	mutex *redsync.Mutex
+	mu    sync.Mutex                // a redsync.Mutex is not safe for concurrent use
+	mutex *redsync.Mutex            // nil on one server, where there are no votes to count
+	until atomic.Pointer[time.Time] // when the lease can no longer be relied on there
 
 	acquiring     round
 	waiter, place string // in the queue, if this try is a waiter's
@@ -56,19 +60,20 @@ func (l *Locker) try(ctx context.Context, name, waiter, place string) (t *attemp
 func (l *Locker) newAttempt(name string) *attempt {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // never fails
-	t := &attempt{locker: l, value: base64.StdEncoding.EncodeToString(random[:]), pools: make([]pool, len(l.servers))}
+	t := &attempt{locker: l, name: name, value: base64.StdEncoding.EncodeToString(random[:]) + l.weight}
 	if l.config.Label != "" {
 		t.value += " " + l.config.Label
 	}
+	if t.pools = t.only[:]; !l.isQuorum() {
+		t.only[0] = pool{attempt: t, server: l.engine(), keys: l.keys(l.engine(), name), asked: awaited}
+		return t
+	}
 
+	t.pools = make([]pool, len(l.servers))
 	all := make([]redsyncredis.Pool, len(l.servers))
 	for i, server := range l.servers {
-		p := &t.pools[i]
-		p.attempt, p.server, p.keys, p.asked = t, server, l.keys(server, name), awaited
-		if l.isQuorum() {
-			p.asked = make(chan struct{})
-		}
-		all[i] = p
+		t.pools[i] = pool{attempt: t, server: server, keys: l.keys(server, name), asked: make(chan struct{})}
+		all[i] = &t.pools[i]
 	}
 	t.mutex = redsync.New(all...).NewMutex(name,
 		redsync.WithExpiry(l.config.Lease),
@@ -81,8 +86,8 @@ func (t *attempt) acquire(ctx context.Context) error {
 	// The pools take their context from here. The one that redsync would give them
 	// ends after a twentieth of the lease, however short that is.
 	t.acquiring.begin(ctx, t.locker)
-	err := t.mutex.TryLockContext(context.Background())
-	if err == nil {
+	won, err := t.tryLock()
+	if t.grantedAt = time.Now(); won && t.grantedAt.Before(t.safeUntil()) {
 		return nil
 	}
 
@@ -96,6 +101,14 @@ func (t *attempt) acquire(ctx context.Context) error {
 	return ErrHeld
 }
 
+func (t *attempt) tryLock() (bool, error) {
+	if t.mutex == nil {
+		return t.pools[0].acquire()
+	}
+	err := t.mutex.TryLockContext(context.Background())
+	return err == nil, err
+}
+
 // undo releases in the background whatever the attempt has won.
 func (t *attempt) undo() {
 	for i := range t.pools {
@@ -104,6 +117,9 @@ func (t *attempt) undo() {
 }
 
 func (t *attempt) safeUntil() time.Time {
+	if t.mutex == nil {
+		return *t.until.Load()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.mutex.Until()
@@ -116,7 +132,11 @@ func (t *attempt) extend(ctx context.Context, raiseTo int64) error {
 	r := &round{raiseTo: raiseTo, patient: true, majority: make(chan struct{})}
 	t.raisedTo.Store(max(raiseTo, t.raisedTo.Load()))
 	r.begin(ctx, t.locker)
-	ok, err := t.mutex.ExtendContext(r)
+	extend := t.mutex.ExtendContext
+	if t.mutex == nil {
+		extend = func(context.Context) (bool, error) { return t.pools[0].extend(r) }
+	}
+	ok, err := extend(r)
 	if ok {
 		return nil
 	}
@@ -127,8 +147,11 @@ func (t *attempt) extend(ctx context.Context, raiseTo int64) error {
 }
 
 // release returns ErrLost if the lock was not ours.
-func (t *attempt) release(ctx context.Context) error {
+func (t *attempt) release(ctx context.Context, shortest time.Duration) error {
 	r := &round{}
+	if shortest > 0 {
+		r.keep = shortest - time.Since(t.grantedAt)
+	}
 	r.begin(ctx, t.locker)
 	ok, err := t.unlock(r)
 	switch {
@@ -141,8 +164,8 @@ func (t *attempt) release(ctx context.Context) error {
 }
 
 func (t *attempt) unlock(r *round) (bool, error) {
-	if !t.locker.isQuorum() {
-		return t.pools[0].release(r) // redsync would only add a goroutine
+	if t.mutex == nil {
+		return t.pools[0].release(r)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -151,10 +174,7 @@ func (t *attempt) unlock(r *round) (bool, error) {
 
 // failure is the error for a round that got too few answers in time.
 func (t *attempt) failure(err error) error {
-	if one, ok := errors.AsType[*redsync.RedisError](err); ok && !t.locker.isQuorum() {
-		return one.Err
-	}
-	if t.locker.isQuorum() || errors.Is(err, redsync.ErrExtendFailed) {
+	if t.locker.isQuorum() {
 		return fmt.Errorf("%w: no majority of servers confirmed in time: %w", onceward.ErrUnavailable, err)
 	}
 	return err

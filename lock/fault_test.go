@@ -112,7 +112,7 @@ func TestCallThatNeverReachedTheQueueLeavesNothingToUndo(t *testing.T) {
 	lockLater(t.Context(), l, "a")
 	awaitWaiters(t, l, "a", 1)
 
-	releases := relay.Count(rig.Containing(lua.LockRelease.SHA))
+	releases := relay.Count(rig.Containing(lua.Mutex.Release.SHA))
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := l.Lock(ended, "a"); !errors.Is(err, context.Canceled) {

@@ -59,7 +59,7 @@ func (h *Held) Unlock(ctx context.Context) error {
 			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), unlockGrace)
 			defer cancel()
 		}
-		if h.err = h.release(ctx); lost != nil {
+		if h.err = h.release(ctx, h.locker.config.ShortestHold); lost != nil {
 			if h.err = lost; !errors.Is(lost, ErrLost) {
 				h.err = fmt.Errorf("%w: %w", ErrLost, lost)
 			}
@@ -81,7 +81,7 @@ func (h *Held) gather(ctx context.Context, names []string, wait bool) error {
 		}
 	}
 	if err != nil && len(h.won) > 0 {
-		_ = h.release(ctx) // or else in the background
+		_ = h.release(ctx, 0) // or else in the background
 	}
 	return err
 }
@@ -139,8 +139,8 @@ func (h *Held) extend(ctx context.Context, fence int64) error {
 	return h.each(func(t *attempt) error { return t.extend(ctx, fence) })
 }
 
-func (h *Held) release(ctx context.Context) error {
-	return h.each(func(t *attempt) error { return t.release(ctx) })
+func (h *Held) release(ctx context.Context, shortest time.Duration) error {
+	return h.each(func(t *attempt) error { return t.release(ctx, shortest) })
 }
 
 // each calls act for every name at once, so that they share a round trip.

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/observe"
 )
 
@@ -53,6 +55,19 @@ func (l *Locker) TryWith(ctx context.Context, name string, fn func(ctx context.C
 // WithAll is [Locker.With] for several names, as [Locker.LockAll] takes them.
 func (l *Locker) WithAll(ctx context.Context, names []string, fn func(ctx context.Context, fence int64) error) error {
 	return l.with(ctx, observe.Lock, fn, names...)
+}
+
+// TryWithAll is [Locker.WithAll], but returns [ErrHeld] rather than wait.
+func (l *Locker) TryWithAll(ctx context.Context, names []string, fn func(ctx context.Context, fence int64) error) error {
+	return l.with(ctx, observe.TryLock, fn, names...)
+}
+
+// Holding returns the lock on name that ctx was made under, as by [Locker.With], if that is still held.
+func Holding(ctx context.Context, name string) (*Held, bool) {
+	r, ok := lease.Enclosing(ctx, func(r *renewer) bool {
+		return r.locker.scripts == lua.Mutex && slices.ContainsFunc((*Held)(r).attempts(), func(t *attempt) bool { return t.name == name })
+	})
+	return (*Held)(r), ok
 }
 
 func (l *Locker) with(ctx context.Context, how observe.Operation, fn func(context.Context, int64) error, names ...string) (err error) {

@@ -1,7 +1,8 @@
 // Package lock gives one instance at a time the right to touch something.
 //
-// redsync does the locking. This package adds a fence, renewal, a context that
-// ends before the lock can be lost, and a fair queue with instant wake-up.
+// A lock is stored as redsync stores it, and redsync runs a quorum. This package adds a fence,
+// renewal, a context that ends before the lock can be lost, and a fair queue with instant wake-up.
+// [Semaphore], [RW] and [Locker.Lead] are built on the same.
 //
 // A process can be paused past its lease at any moment, so where a late write
 // would do harm, the store that is written to must check the [Held.Fence].
@@ -25,12 +26,17 @@ import (
 
 var (
 	// ErrHeld means that somebody holds the lock, or is in line for it. When
-	// Redis cannot say, the error is [onceward.ErrUnavailable] instead.
+	// Redis cannot say, the error is [onceward.ErrUnavailable] instead. A wait that its
+	// context ends matches both this and the context's error.
 	ErrHeld = errors.New("onceward: the lock is held")
 
 	// ErrAlreadyHeld means that the call was made with the context of a holder of the same
 	// lock, and so would wait for itself. Locks are not reentrant.
 	ErrAlreadyHeld = errors.New("onceward: the caller already holds this lock")
+
+	// ErrNotHeld means that the holder given to Revoke does not have the lock, or that the ticket
+	// given to Resume has been used, revoked or kept too long.
+	ErrNotHeld = errors.New("onceward: the lock is not held by that holder or ticket")
 
 	// ErrLost means that the lock may have passed to somebody else before it was released.
 	ErrLost = errors.New("onceward: the lock was lost")
@@ -48,12 +54,16 @@ type Config struct {
 	// LongestHold, if set, is when the holder's context ends and the lock is released.
 	LongestHold time.Duration
 
+	// ShortestHold keeps a lock taken until this long after it was granted, even if it is released sooner.
+	// It is for schedulers whose clocks differ, where a late instance would run a quick job again.
+	ShortestHold time.Duration
+
 	// BareNames makes a lock's name its Redis key, with no prefix, as in redsync.
 	// The two then exclude each other.
 	BareNames bool
 
 	// Label, such as a host name, is added to this Locker's values in Redis, so
-	// that [Status.Holder] tells an operator who has a lock.
+	// that [Status.Label] tells an operator who has a lock.
 	Label string
 }
 
@@ -62,7 +72,13 @@ type Locker struct {
 	config      Config
 	lease       string           // in ms, for the scripts
 	servers     []*engine.Engine // the first also observes, logs and shuts down
-	localQueues localQueues
+	localQueues *localQueues
+
+	// A [Semaphore] or an [RW] is a Locker with other values here.
+	kind    keys.Kind // empty for bare names
+	scripts *lua.LockScripts
+	limit   string
+	weight  string // as it ends a holder's value
 }
 
 // New returns a Locker on c. It does no I/O.
@@ -74,12 +90,16 @@ func New(c *onceward.Client, config Config) (*Locker, error) {
 // servers grant it, with one Client for each. A server that restarts must have
 // kept every write, or stay away for one lease.
 //
-// There is no order among the waiters of different Lockers: they poll.
+// There is no order among the waiters of different Lockers: they poll. A quorum has no
+// [Held.HandOver] and no [Locker.Revoke].
 func NewQuorum(clients []*onceward.Client, config Config) (*Locker, error) {
 	if len(clients) == 0 {
 		return nil, errs.Invalid("NewQuorum was given no Client")
 	}
-	l := &Locker{}
+	l := &Locker{localQueues: new(localQueues), kind: keys.Lock, scripts: lua.Mutex, limit: "1"}
+	if config.BareNames {
+		l.kind = ""
+	}
 	for _, c := range clients {
 		e := engine.Of(c)
 		if e == nil {
@@ -94,6 +114,7 @@ func NewQuorum(clients []*onceward.Client, config Config) (*Locker, error) {
 	if err := cmp.Or(
 		check.Default("lock.Config.Lease", &config.Lease, clients[0].Config().Lease),
 		check.Duration("lock.Config.LongestHold", cmp.Or(config.LongestHold, time.Hour)),
+		check.Duration("lock.Config.ShortestHold", cmp.Or(config.ShortestHold, time.Hour)),
 		check.Length("lock.Config.Label", config.Label),
 	); err != nil {
 		return nil, err
@@ -107,7 +128,7 @@ func (l *Locker) isQuorum() bool         { return len(l.servers) > 1 }
 func (l *Locker) majority() int          { return len(l.servers)/2 + 1 }
 
 func (l *Locker) keys(server *engine.Engine, name string) keys.LockKeys {
-	return server.Keys.ForLock(name, l.config.BareNames)
+	return server.Keys.ForLock(l.kind, name)
 }
 
 func (l *Locker) checkName(name string) error {

@@ -12,12 +12,13 @@ import (
 
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 )
 
-// A pool is what one attempt has on one server. It is the Pool that redsync is
-// given, and answers it with Onceward's scripts, through the Runner.
+// A pool is what one attempt has on one server. On a quorum it is the Pool that
+// redsync is given, and answers it with Onceward's scripts, through the Runner.
 type pool struct {
 	attempt *attempt
 	server  *engine.Engine
@@ -34,7 +35,7 @@ type pool struct {
 	restored, released bool
 }
 
-// awaited is a closed channel. It is asked where there is one server, since redsync always waits for that.
+// awaited is a closed channel. It is asked where there is one server.
 var awaited = make(chan struct{})
 
 func init() { close(awaited) }
@@ -59,6 +60,7 @@ func (p *pool) acquire() (bool, error) {
 		p.refusal = reply
 		return t.acquiring.note(false, err)
 	}
+	p.noteLease(op)
 	fence, err := strconv.ParseInt(digits, 10, 64)
 	for known := t.fence.Load(); known < fence && !t.fence.CompareAndSwap(known, fence); {
 		known = t.fence.Load()
@@ -68,19 +70,25 @@ func (p *pool) acquire() (bool, error) {
 
 func (p *pool) extend(r *round) (bool, error) {
 	t := p.attempt
-	op := runner.NewOp(lua.LockRenew, p.keys.Lock, t.value, t.locker.lease)
+	op := runner.NewOp(t.locker.scripts.Renew, p.keys.Lock, t.value, t.locker.lease, t.locker.limit)
 	if r.raiseTo != 0 {
 		op = p.raiseOp(r.raiseTo)
 	}
 	reply, err := p.server.Runner.Do(r.Context, op)
-	if reply != "+" && r.raiseTo == 0 && t.locker.isQuorum() {
+	if reply == "+" {
+		p.noteLease(op)
+	} else if r.raiseTo == 0 && t.locker.isQuorum() {
 		go p.restore(r)
 	}
 	return r.note(reply == "+", err)
 }
 
+func (p *pool) noteLease(granted *runner.Op) {
+	p.attempt.until.Store(new(lease.SafeUntil(granted.SentAt(), p.attempt.locker.config.Lease)))
+}
+
 // restore puts the lock back on a server of a quorum that may lack it, as after a restart,
-// if the renewal r shows that a majority still has it. The next renewal attempts again.
+// if the renewal r shows that a majority still has it. The next renewal tries again.
 func (p *pool) restore(r *round) {
 	if !r.awaitMajority() {
 		return
@@ -102,7 +110,11 @@ func (p *pool) restore(r *round) {
 }
 
 func (p *pool) acquireOp(waiter, place string) *runner.Op {
-	return runner.NewOp(lua.LockAcquire, p.keys.Lock, p.keys.Queue, p.keys.Fence, p.attempt.value, p.attempt.locker.lease, waiter, place)
+	t, l := p.attempt, p.attempt.locker
+	if t.ticket != "" {
+		return runner.NewOp(lua.LockResume, p.keys.Lock, p.keys.Queue, p.keys.Fence, t.value, t.ticket, l.lease)
+	}
+	return runner.NewOp(l.scripts.Acquire, p.keys.Lock, p.keys.Queue, p.keys.Fence, t.value, l.lease, l.limit, waiter, place)
 }
 
 func (p *pool) raiseOp(fence int64) *runner.Op {
@@ -110,7 +122,11 @@ func (p *pool) raiseOp(fence int64) *runner.Op {
 }
 
 func (p *pool) release(r *round) (bool, error) {
-	op := p.releaseOp()
+	heir, keep := "", ""
+	if r.keep > 0 {
+		heir, keep = "released "+p.attempt.value, lua.Millis(r.keep)
+	}
+	op := p.releaseOp(heir, keep)
 	if op == nil {
 		return r.note(false, nil)
 	}
@@ -119,10 +135,10 @@ func (p *pool) release(r *round) (bool, error) {
 	return r.note(reply == "+" || (err == nil && op.MayHaveLanded()), err)
 }
 
-// undo undoes an attempt that did not win, in the background.
+// undo undoes an attempt that did not win, in the background. A ticket is given back.
 func (p *pool) undo() {
 	undo := func() {
-		if op := p.releaseOp(); op != nil {
+		if op := p.releaseOp(p.attempt.ticket, ""); op != nil {
 			p.server.Runner.FinishLater(op, p.attempt.locker.config.Lease)
 		}
 	}
@@ -137,26 +153,26 @@ func (p *pool) undo() {
 // dismiss takes a waiter out of the queue, in the background. In the same step it
 // leaves a tombstone for the attempt, which might otherwise land afterwards and put the waiter back.
 func (p *pool) dismiss(waiter string) {
-	p.server.Runner.FinishLater(p.newRelease(waiter, p.mayHaveLanded), p.attempt.locker.config.Lease)
+	p.server.Runner.FinishLater(p.newRelease(waiter, "", "", p.mayHaveLanded), p.attempt.locker.config.Lease)
 }
 
 // releaseOp returns nil if the attempt left nothing on this server.
-func (p *pool) releaseOp() *runner.Op {
+func (p *pool) releaseOp(heir, keep string) *runner.Op {
 	<-p.asked
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.released = true; !p.granted && !p.mayHaveLanded && !p.restored {
 		return nil
 	}
-	return p.newRelease("", p.mayHaveLanded || p.restored)
+	return p.newRelease("", heir, keep, p.mayHaveLanded || p.restored)
 }
 
-func (p *pool) newRelease(waiter string, mayLandLater bool) *runner.Op {
+func (p *pool) newRelease(waiter, heir, keep string, mayLandLater bool) *runner.Op {
 	tombstone := ""
 	if mayLandLater {
 		tombstone = p.attempt.locker.lease
 	}
-	return runner.NewOp(lua.LockRelease, p.keys.Lock, p.keys.Queue, p.attempt.value, tombstone, waiter, p.attempt.locker.lease)
+	return runner.NewOp(p.attempt.locker.scripts.Release, p.keys.Lock, p.keys.Queue, p.attempt.value, tombstone, waiter, p.attempt.locker.lease, heir, keep)
 }
 
 // conn is redsync's Conn. The name, value and expiry that it is passed are the

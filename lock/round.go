@@ -17,6 +17,7 @@ type round struct {
 
 	locker   *Locker
 	raiseTo  int64         // the fence that an extension raises the counter to, if any
+	keep     time.Duration // for which a release leaves the lock taken, if above zero
 	patient  bool          // only a majority of yeses ends it early
 	majority chan struct{} // of a patient round; closed by a majority of yeses
 

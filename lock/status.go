@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/errs"
-	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/observe"
@@ -22,6 +21,7 @@ import (
 type Status struct {
 	Name    string
 	Holder  string        // the holder's [Held.ID], or "" if the lock is free
+	Label   string        // the holder's Config.Label
 	Lease   time.Duration // left, unless it is renewed
 	Waiting int           // callers in the queue; a quorum has none
 }
@@ -64,38 +64,60 @@ func (l *Locker) Status(ctx context.Context, name string) (Status, error) {
 }
 
 func (l *Locker) view(ctx context.Context, server *engine.Engine, name string) (Status, error) {
+	shared, err := l.read(ctx, server, name)
+	status := Status{Name: shared.Name, Waiting: shared.Waiting}
+	for _, holder := range shared.Holders {
+		status.Holder, status.Label, status.Lease = holder.ID, holder.Label, holder.Lease
+	}
+	return status, err
+}
+
+// holderValue matches a word on its state, the random part, the weight and the label.
+var holderValue = regexp.MustCompile(`(?s)^(?:[a-z]+ )?[A-Za-z0-9+/]{22}==(?:\*(\d+))?(?: (.*))?$`)
+
+func (l *Locker) read(ctx context.Context, server *engine.Engine, name string) (SharedStatus, error) {
 	k := l.keys(server, name)
-	reply, err := server.Runner.Do(ctx, runner.NewOp(lua.LockStatus, k.Lock, k.Queue))
+	reply, err := server.Runner.Do(ctx, runner.NewOp(l.scripts.Status, k.Lock, k.Queue))
 	if err != nil {
-		return Status{}, err
+		return SharedStatus{}, err
 	}
-	count, rest, _ := strings.Cut(reply, " ")
-	digits, holder, _ := strings.Cut(rest, " ")
-	waiting, countErr := strconv.Atoi(count)
-	ms, leaseErr := strconv.ParseInt(digits, 10, 64)
-	if countErr != nil || leaseErr != nil {
-		return Status{}, onceward.ErrForeignValue
+	number := func(digits string) int {
+		n, _ := strconv.Atoi(digits) // the script has written them
+		return max(n, 0)
 	}
-	return Status{Name: name, Holder: holder, Lease: time.Duration(max(ms, 0)) * time.Millisecond, Waiting: waiting}, nil
+	items := lua.Items(reply)
+	status := SharedStatus{Name: name, Waiting: number(items[0]), Free: number(items[1])}
+	for pair := range slices.Chunk(items[2:], 2) {
+		holder := Holder{ID: pair[0], Permits: 1, Lease: time.Duration(number(pair[1])) * time.Millisecond}
+		if parts := holderValue.FindStringSubmatch(holder.ID); parts != nil {
+			holder.Permits, holder.Label = max(number(parts[1]), 1), parts[2]
+		}
+		status.Holders, status.Free = append(status.Holders, holder), max(status.Free-holder.Permits, 0)
+	}
+	return status, nil
 }
 
 // All yields each lock that is held, in no order. It scans every server, so it is
 // for operators. An error ends it. Bare names cannot be told from other keys, and
 // so cannot be listed.
 func (l *Locker) All(ctx context.Context) iter.Seq2[Status, error] {
-	return func(yield func(Status, error) bool) {
+	return all(ctx, l, l.Status, func(status Status) bool { return status.Holder != "" })
+}
+
+func all[S any](ctx context.Context, l *Locker, read func(context.Context, string) (S, error), held func(S) bool) iter.Seq2[S, error] {
+	return func(yield func(S, error) bool) {
+		var status S
 		names, err := l.scan(ctx)
 		for name := range names {
-			var status Status
-			if status, err = l.Status(ctx, name); err != nil {
+			if status, err = read(ctx, name); err != nil {
 				break
 			}
-			if status.Holder != "" && !yield(status, nil) {
+			if held(status) && !yield(status, nil) {
 				return
 			}
 		}
 		if err != nil {
-			yield(Status{}, err)
+			yield(status, err)
 		}
 	}
 }
@@ -108,12 +130,12 @@ func (l *Locker) scan(ctx context.Context) (map[string]bool, error) {
 	names := map[string]bool{}
 	var errs []error
 	for i, server := range l.servers {
-		for page, err := range server.Runner.Scan(ctx, server.Keys.Pattern(keys.Lock)) {
+		for page, err := range server.Runner.Scan(ctx, server.Keys.Pattern(l.kind)) {
 			if err != nil {
 				errs = append(errs, err)
 			}
 			for _, key := range page {
-				names[server.Keys.LockName(key)] = true
+				names[server.Keys.LockName(l.kind, key)] = true
 			}
 		}
 		if i+1-len(errs) == l.majority() {

@@ -53,7 +53,7 @@ func (l *Locker) take(ctx context.Context, name string, wait bool) (*attempt, er
 	}
 	switch t, err := await(waiting, name, first); {
 	case err != nil && ctx.Err() != nil:
-		return nil, ctx.Err() // whether it caught an attempt on the wire or not
+		return nil, fmt.Errorf("%w: %w", ErrHeld, ctx.Err()) // whether it caught an attempt on the wire or not
 	case err != nil && waiting.Err() != nil:
 		return nil, onceward.ErrClosed
 	default:

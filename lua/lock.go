@@ -1,11 +1,29 @@
 package lua
 
-// Locks. A lock is redsync's: a random value under its name, with an expiry.
+// LockScripts are the operations on one kind of lock. Each kind has a library that
+// says how its holders are stored; the queue and the operations are the same.
+type LockScripts struct{ Acquire, Renew, Release, Revoke, Status *Script }
+
+func loadLock(holders string) *LockScripts {
+	return &LockScripts{
+		Acquire: load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 4}, holders, "fence", "queue"),
+		Renew:   load("lock_renew", Update, Shape{Keys: 1, Args: 1, Settings: 2}, holders),
+		Release: load("lock_release", Unreplicated, Shape{Keys: 2, Args: 1, Settings: 5}, holders, "queue"),
+		Revoke:  load("lock_revoke", Update, Shape{Keys: 2, Args: 1}, holders, "queue"),
+		Status:  load("lock_status", Unreplicated, Shape{Keys: 2}, holders, "list"),
+	}
+}
+
+// The kinds of lock.
 var (
-	LockAcquire = load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 3}, "fence", "queue")
-	LockRenew   = load("lock_renew", Update, Shape{Keys: 1, Args: 1, Settings: 1})
-	LockRestore = load("lock_restore", Update, Shape{Keys: 2, Args: 1, Settings: 1})
-	LockRaise   = load("lock_raise", Update, Shape{Keys: 2, Args: 1, Settings: 2}, "fence")
-	LockRelease = load("lock_release", Unreplicated, Shape{Keys: 2, Args: 1, Settings: 3}, "queue")
-	LockStatus  = load("lock_status", Unreplicated, Shape{Keys: 2})
+	Mutex     = loadLock("mutex")
+	Semaphore = loadLock("semaphore")
+)
+
+// What only a mutex can do.
+var (
+	LockRestore  = load("lock_restore", Update, Shape{Keys: 2, Args: 1, Settings: 1})
+	LockRaise    = load("lock_raise", Update, Shape{Keys: 2, Args: 1, Settings: 2}, "fence")
+	LockHandOver = load("lock_hand_over", Update, Shape{Keys: 1, Args: 1, Settings: 1})
+	LockResume   = load("lock_resume", Grant, Shape{Keys: 3, Args: 2, Settings: 1}, "fence")
 )

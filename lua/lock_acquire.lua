@@ -1,4 +1,4 @@
--- Takes a lock for lease ms if it is free and nobody is ahead. A waiter that is
+-- Takes a lock for lease ms if there is room within limit and nobody is ahead. A waiter that is
 -- refused joins the queue: at the end, or at the place that it had before.
 -- waiter is empty for a caller that will not wait, and "?" for one that will
 -- come back as a waiter.
@@ -8,11 +8,12 @@
 local LONGEST_ALIVE = 2600 -- ms
 local QUEUE_TTL = '60000' -- ms; the longest stall of Redis that the order outlasts
 
-local function serve(key, queue, counter, value, lease, waiter)
+local function serve(key, queue, counter, value, lease, limit, waiter)
   local wait = hold_off(lease)
   if wait then return wait end
-  call('SET', key, value, 'PX', lease)
+  put(key, value, lease, limit)
   call('ZREM', queue, waiter)
+  if SHARED then wake_next(queue) end -- there may be room for it too
   return grant(counter)
 end
 
@@ -25,27 +26,27 @@ local function join(queue, waiter, place, lease)
   keep_for(queue, QUEUE_TTL)
 end
 
-local function op(key, queue, counter, value, lease, waiter, place)
+local function op(key, queue, counter, value, lease, limit, waiter, place)
   local queued = call('EXISTS', queue) == 1
-  if not queued and not hold_off(lease) and call('SET', key, value, 'NX', 'PX', lease) then return grant(counter) end
+  if not queued and not hold_off(lease) and take(key, value, lease, limit) then return grant(counter) end
 
-  local holder = call('GET', key)
-  if holder == value then
-    call('PEXPIRE', key, lease) -- A resend.
+  if holds(key, value) then
+    put(key, value, lease, limit) -- A resend.
     return grant(counter)
   end
   if queued and call('ZSCORE', queue, value) then return '- 0 ' end -- a late copy, whose caller has gone
 
   -- Everybody in the queue waits for this case, so it does nothing more than it must.
-  if not holder and front(queue) == waiter and not hold_off(lease) then return serve(key, queue, counter, value, lease, waiter) end
+  local busy = busy_for(key, value, limit)
+  if not busy and front(queue) == waiter and not hold_off(lease) then return serve(key, queue, counter, value, lease, limit, waiter) end
 
   if #waiter > 1 then
     if place == '' then place = digits(now()) end
     join(queue, waiter, place, lease)
   end
-  if holder then return '-' .. place .. ' ' .. digits(call('PTTL', key)) .. ' ' end
+  if busy then return '-' .. place .. ' ' .. digits(busy) .. ' ' end
 
   local first, alive = first_alive(queue, waiter ~= '')
   if first and first ~= waiter then return '-' .. place .. ' ' .. digits(alive) .. ' ' .. first end
-  return serve(key, queue, counter, value, lease, waiter)
+  return serve(key, queue, counter, value, lease, limit, waiter)
 end

@@ -1,5 +1,4 @@
--- Replies with the number of waiters, the ms left of the lease, and the holder.
+-- Lists the number of waiters, the limit, and each holder's value and the ms left of its lease.
 local function op(key, queue)
-  local waiting = call('ZCOUNT', queue, '0', '+inf')
-  return waiting .. ' ' .. digits(call('PTTL', key)) .. ' ' .. (call('GET', key) or '')
+  return list({ tostring(call('ZCOUNT', queue, '0', '+inf')) }) .. list(holders(key))
 end

@@ -1,6 +1,6 @@
 -- A window is a sorted set of attempts, scored in microseconds:
 --
---   +time   an attempt that was allowed then
+--   +time   an attempt that was allowed then; with a number after it for each further unit of its weight
 --   -time   a tombstone: an attempt that was over then, and must not land later;
 --           with "+" after it if it was allowed, and so is also counted
 --   -time   "refused": the latest refusal, under Debounce

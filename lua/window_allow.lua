@@ -1,42 +1,81 @@
--- Allows at most limit attempts in any per microseconds. If debounce is "1", a
--- refusal shuts the window until there has been a pause of per.
--- Replies "+" and how many more are allowed now, or "-" and the microseconds
--- until one is.
-local function op(key, attempt, limit, per, debounce)
-  local time, outside, ttl, per_score = span(per)
-  local count, shut, known = 0, false, false
+-- Allows an attempt of some weight if it fits every rate. rates is pairs of a limit and
+-- its microseconds, the longest last. Unless pause is "0", a refusal shuts the window until
+-- there has been a pause of so many microseconds. With no attempt, nothing is written.
+-- Replies "+" or "-", and then, of the rate with the least room: its number, that room, the
+-- microseconds until the attempt would fit every rate, and those until that one is unused.
+
+local LATE_COPY = '-1 0 0 0' -- whose caller has gone
+
+local parsed = {}
+local function parse(text)
+  local rates = parsed[text]
+  if not rates then
+    rates = {}
+    for limit, per in string.gmatch(text, '(%d+) (%d+)') do rates[#rates + 1] = { limit = tonumber(limit), per = per } end
+    parsed[text] = rates
+  end
+  return rates
+end
+
+-- measure returns the rate with the least room, that room, and the wait until weight fits them all.
+local function measure(key, exists, rates, weight)
+  local tightest, least, wait = 1, math.huge, 0
+  for i = 1, #rates do
+    local _, outside = span(rates[i].per)
+    local room = rates[i].limit - (exists and call('ZCOUNT', key, '(' .. outside, '+inf') or 0)
+    if room < weight then
+      local last_to_go = call('ZRANGEBYSCORE', key, '(' .. outside, '+inf', 'WITHSCORES', 'LIMIT', weight - room - 1, 1)
+      wait = math.max(wait, last_to_go[2] - outside)
+    end
+    if room <= least then
+      tightest = i
+      least = room
+    end
+  end
+  return tightest, least, wait
+end
+
+local function until_unused(key, rate, room)
+  if room >= rate.limit then return 0 end
+  local _, outside = span(rate.per)
+  return call('ZRANGEBYSCORE', key, '(' .. outside, '+inf', 'WITHSCORES', 'LIMIT', rate.limit - room - 1, 1)[2] - outside
+end
+
+local function op(key, attempt, rates, pause, weight)
+  rates = parse(rates)
+  weight = tonumber(weight)
+  local per = rates[#rates].per
+  local time, _, ttl, per_score = span(per)
   local lives = call('PTTL', key)
   -- Tombstones and longer windows make a key live longer, and must go on doing so.
   if lives > tonumber(ttl) then ttl = digits(lives) end
-  if lives ~= -2 then
-    if call('ZSCORE', key, attempt .. '+') then return '-0' end -- a late copy, whose caller has gone
-    count = call('ZCOUNT', key, '(' .. outside, '+inf')
-    local refused = debounce == '1' and call('ZSCORE', key, REFUSED)
-    shut = refused and -refused > tonumber(outside)
+  local exists, known, shut_for = lives ~= -2, false, 0
+  if exists then
     known = call('ZSCORE', key, attempt)
+    if (known and tonumber(known) < 0) or call('ZSCORE', key, attempt .. '+') then return LATE_COPY end
+    local refused = pause ~= '0' and call('ZSCORE', key, REFUSED)
+    shut_for = refused and pause - refused - now() or 0
   end
 
-  local left = limit - count
-  if left > 0 and not shut and not known then
-    call('ZADD', key, time, attempt, per_score, 'per ' .. per)
-    -- Only now, since a full server refuses only a script's first write.
-    if lives ~= -2 then call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per))) end
-    call('PEXPIRE', key, ttl)
-    return left == 1 and '+0' or '+' .. (left - 1)
+  local tightest, room, wait = measure(key, exists, rates, known and 0 or weight)
+  if known or (wait == 0 and shut_for <= 0 and attempt ~= '') then
+    if not known then
+      call('ZADD', key, time, attempt, per_score, 'per ' .. per)
+      for unit = 2, weight do call('ZADD', key, time, attempt .. unit) end
+      -- Only now, since a full server refuses only a script's first write.
+      if exists then call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per))) end
+      room = room - weight
+    end
+    call('PEXPIRE', key, ttl) -- A resend writes too, because WAIT covers only its own connection.
+    return '+' .. string.format('%d %d 0 ', tightest, math.max(room, 0)) .. rates[tightest].per
   end
 
-  if known and tonumber(known) < 0 then return '-0' end -- a late copy, whose caller has gone
-  if known then
-    -- A resend. It writes again, because WAIT covers only its own connection.
-    call('PEXPIRE', key, ttl)
-    return '+' .. math.max(left, 0)
-  end
-
-  if debounce == '1' then
+  if pause ~= '0' and attempt ~= '' then
     call('ZADD', key, '-' .. time, REFUSED, per_score, 'per ' .. per)
     call('PEXPIRE', key, ttl)
-    return '-' .. per
+    shut_for = tonumber(pause)
   end
-  local oldest = call('ZRANGEBYSCORE', key, '(' .. outside, '+inf', 'WITHSCORES', 'LIMIT', count - limit, 1)
-  return '-' .. digits(oldest[2] - outside)
+  wait = math.max(wait, shut_for)
+  local reset = math.max(until_unused(key, rates[tightest], room), wait)
+  return (wait == 0 and '+' or '-') .. string.format('%d %d %.0f %.0f', tightest, shut_for > 0 and 0 or math.max(room, 0), wait, reset)
 end

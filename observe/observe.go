@@ -36,10 +36,12 @@ const (
 	TokenConsume Operation = "token.consume"
 	TokenDo      Operation = "token.do"
 	WindowAllow  Operation = "window.allow"
+	WindowPeek   Operation = "window.peek"
 	WindowReset  Operation = "window.reset"
 	Lock         Operation = "lock" // lasts as long as the wait, not the hold
 	TryLock      Operation = "try_lock"
 	Unlock       Operation = "unlock"
+	LockRevoke   Operation = "lock.revoke"
 	LockStatus   Operation = "lock.status"
 )
 

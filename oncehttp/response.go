@@ -67,7 +67,7 @@ func applyEdits(header http.Header, edits []edit) {
 	}
 }
 
-// replayable returns the edits that a retry may see: no cookie, and nothing about the first connection.
+// replayable returns the edits that a retry may see: no cookie, and nothing about the first connection or the quota then.
 func replayable(edits []edit) []edit {
 	var hopByHop []string
 	for _, e := range edits {
@@ -78,7 +78,7 @@ func replayable(edits []edit) []edit {
 	private := func(e edit) bool {
 		switch http.CanonicalHeaderKey(strings.TrimPrefix(e.name, http.TrailerPrefix)) {
 		case "Set-Cookie", "Set-Cookie2", "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authentication-Info",
-			"Proxy-Authorization", "Proxy-Connection", "Te", "Transfer-Encoding", "Upgrade":
+			"Proxy-Authorization", "Proxy-Connection", "Te", "Transfer-Encoding", "Upgrade", "Ratelimit":
 			return true
 		}
 		return slices.ContainsFunc(hopByHop, func(name string) bool { return strings.EqualFold(name, e.name) })

@@ -7,6 +7,7 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/keys"
 )
 
 // Outage makes Redis unavailable to every Client until end is called, or the test
@@ -71,7 +72,7 @@ func (e *Env) CrashFlow(point Point, step string, fn func()) {
 func (e *Env) LoseLock(name string) {
 	e.t.Helper()
 	names := engine.Of(e.Client).Keys
-	if !e.server.Del(names.ForLock(name, false).Lock) && !e.server.Del(names.ForLock(name, true).Lock) {
+	if !e.server.Del(names.ForLock(keys.Lock, name).Lock) && !e.server.Del(names.ForLock("", name).Lock) {
 		e.t.Errorf("oncetest: the lock %q is not held", name)
 	}
 }

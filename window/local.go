@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 	"hash/maphash"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,25 +19,26 @@ const (
 // memory follows the subjects seen in the last two or three Per, and it needs no
 // closing.
 func NewLocal(config Config) (*Window, error) {
-	if err := config.check(); err != nil {
+	rates, err := config.rates()
+	if err != nil {
 		return nil, err
 	}
-	return &Window{counter: &local{
-		limit:    config.Limit,
-		per:      config.Per,
-		debounce: config.Debounce,
-		seeds:    [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		epoch:    time.Now().Add(-time.Nanosecond),
+	return &Window{rates: rates, counter: &local{
+		rates: rates,
+		per:   rates[len(rates)-1].Per,
+		pause: config.pause(),
+		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		epoch: time.Now().Add(-time.Nanosecond),
 	}}, nil
 }
 
 // local counts in memory. Its times are durations since epoch, and above zero.
 type local struct {
-	limit    int
-	per      time.Duration
-	debounce bool
-	seeds    [2]maphash.Seed
-	epoch    time.Time
+	rates []Rate
+	per   time.Duration // the longest
+	pause time.Duration
+	seeds [2]maphash.Seed
+	epoch time.Time
 
 	sweeping atomic.Bool
 	shards   [shardCount]shard
@@ -54,11 +56,46 @@ type shard struct {
 	born       time.Duration // of young
 }
 
+// A generation has the fields of each subject's history in maps of their own, since most have only the first.
 type generation struct {
-	// latest is the last allowed attempt, or minus the last refusal under Debounce.
-	latest map[subjectID]time.Duration
-	// earlier is the allowed attempts before that, oldest first. Most have none.
-	earlier map[subjectID][]time.Duration
+	latest, refused map[subjectID]time.Duration
+	earlier         map[subjectID][]time.Duration
+}
+
+// A history is one subject's. A time that is zero has not been.
+type history struct {
+	latest  time.Duration   // the last allowed attempt
+	earlier []time.Duration // those before it, oldest first
+	refused time.Duration   // the last refusal, under Debounce
+}
+
+// since counts the attempts after t.
+func (h *history) since(t time.Duration) int {
+	if h.latest <= max(t, 0) {
+		return 0
+	}
+	gone, _ := slices.BinarySearch(h.earlier, t+1)
+	return len(h.earlier) - gone + 1
+}
+
+// newest returns the time of the nth latest attempt, from 1.
+func (h *history) newest(n int) time.Duration {
+	if n == 1 {
+		return h.latest
+	}
+	return h.earlier[len(h.earlier)-n+1]
+}
+
+// add counts an attempt, and forgets those up to outside.
+func (h *history) add(now, outside time.Duration, weight int) {
+	live := h.since(outside)
+	if h.earlier = h.earlier[len(h.earlier)-max(live-1, 0):]; live > 0 {
+		h.earlier = append(h.earlier, h.latest)
+	}
+	for range weight - 1 {
+		h.earlier = append(h.earlier, now)
+	}
+	h.latest = now
 }
 
 func (l *local) locate(subject string) (*shard, subjectID) {
@@ -66,7 +103,7 @@ func (l *local) locate(subject string) (*shard, subjectID) {
 	return &l.shards[id[0]%shardCount], id
 }
 
-func (l *local) allow(ctx context.Context, subject string) (Decision, error) {
+func (l *local) decide(ctx context.Context, subject string, weight int, peek bool) (Decision, error) {
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err
 	}
@@ -77,29 +114,34 @@ func (l *local) allow(ctx context.Context, subject string) (Decision, error) {
 	s.age(now, l.per)
 	l.ensureSweep()
 
-	latest, earlier := s.read(id)
-	outside := max(now-l.per, 0)
-	live, _ := slices.BinarySearch(earlier, outside+1)
-	earlier = earlier[live:]
-	count := len(earlier)
-	if latest > outside {
-		count++
-	}
-
-	switch shut := -latest > outside; {
-	case count < l.limit && !shut:
-		if latest > outside {
-			earlier = append(earlier, latest)
+	h, d := s.read(id), Decision{Remaining: math.MaxInt}
+	for _, rate := range l.rates {
+		room := rate.Limit - h.since(now-rate.Per)
+		if room < weight {
+			d.RetryAfter = max(d.RetryAfter, h.newest(rate.Limit-weight+1)+rate.Per-now)
 		}
-		s.write(id, now, earlier)
-		return Decision{Allowed: true, Remaining: l.limit - count - 1}, nil
-	case l.debounce:
-		s.write(id, -now, nil) // the pause that reopens it outlasts every attempt
-		return Decision{RetryAfter: l.per}, nil
-	case len(earlier) > 0:
-		return Decision{RetryAfter: earlier[0] + l.per - now}, nil
+		if room <= d.Remaining {
+			d.Rate, d.Remaining = rate, room
+		}
 	}
-	return Decision{RetryAfter: latest + l.per - now}, nil
+	shut := h.refused > max(now-l.pause, 0)
+	switch d.Allowed = d.RetryAfter == 0 && !shut; {
+	case peek:
+	case d.Allowed:
+		h.add(now, now-l.per, weight)
+		d.Remaining -= weight
+		s.write(id, h)
+	case l.pause > 0:
+		h.refused, shut = now, true
+		s.write(id, h)
+	}
+	if shut {
+		d.Remaining, d.RetryAfter = 0, max(d.RetryAfter, h.refused+l.pause-now)
+	}
+	if d.ResetAfter = d.RetryAfter; h.latest > 0 {
+		d.ResetAfter = max(d.ResetAfter, h.latest+d.Rate.Per-now)
+	}
+	return d, nil
 }
 
 func (l *local) reset(_ context.Context, subject string) error {
@@ -109,24 +151,30 @@ func (l *local) reset(_ context.Context, subject string) error {
 	for _, g := range []generation{s.young, s.old} {
 		delete(g.latest, id)
 		delete(g.earlier, id)
+		delete(g.refused, id)
 	}
 	return nil
 }
 
-func (s *shard) read(id subjectID) (latest time.Duration, earlier []time.Duration) {
-	if latest, ok := s.young.latest[id]; ok {
-		return latest, s.young.earlier[id]
+func (s *shard) read(id subjectID) history {
+	g := &s.young
+	latest, ok := g.latest[id]
+	if !ok {
+		g = &s.old
+		latest = g.latest[id]
 	}
-	return s.old.latest[id], s.old.earlier[id]
+	return history{latest, g.earlier[id], g.refused[id]}
 }
 
-func (s *shard) write(id subjectID, latest time.Duration, earlier []time.Duration) {
+func (s *shard) write(id subjectID, h history) {
 	if s.young.latest == nil {
-		s.young = generation{map[subjectID]time.Duration{}, map[subjectID][]time.Duration{}}
+		s.young = generation{map[subjectID]time.Duration{}, map[subjectID]time.Duration{}, map[subjectID][]time.Duration{}}
 	}
-	s.young.latest[id] = latest
-	if len(earlier) > 0 {
-		s.young.earlier[id] = earlier
+	if s.young.latest[id] = h.latest; h.refused > 0 {
+		s.young.refused[id] = h.refused
+	}
+	if len(h.earlier) > 0 {
+		s.young.earlier[id] = h.earlier
 	} else {
 		delete(s.young.earlier, id)
 	}

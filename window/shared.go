@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"hash"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,34 +29,33 @@ func New(c *onceward.Client, config Config) (*Window, error) {
 	if e == nil {
 		return nil, engine.ErrNoClient
 	}
-	if err := cmp.Or(check.Name("window.Config.Name", config.Name), config.check()); err != nil {
+	rates, err := config.rates()
+	if err := cmp.Or(check.Name("window.Config.Name", config.Name), err); err != nil {
 		return nil, err
 	}
 
-	s := &shared{
-		engine:   e,
-		name:     config.Name,
-		span:     config.Per,
-		limit:    strconv.Itoa(config.Limit),
-		per:      strconv.FormatInt((config.Per + time.Microsecond - 1).Microseconds(), 10),
-		debounce: "0",
-	}
-	if config.Debounce {
-		s.debounce = "1"
+	s := &shared{engine: e, name: config.Name, rates: rates, pause: micros(config.pause())}
+	for _, rate := range rates {
+		s.per = micros(rate.Per)
+		s.limits += strconv.Itoa(rate.Limit) + " " + s.per + " "
 	}
 	secret := bytes.Clone(config.Secret)
 	s.hashers.New = func() any { return &hasher{mac: hmac.New(sha256.New, secret)} }
-	return &Window{client: c, counter: s}, nil
+	return &Window{client: c, rates: rates, counter: s}, nil
+}
+
+func micros(d time.Duration) string {
+	return strconv.FormatInt((d + time.Microsecond - 1).Microseconds(), 10)
 }
 
 // shared counts in Redis.
 type shared struct {
 	engine  *engine.Engine
 	name    string
-	span    time.Duration
+	rates   []Rate
 	hashers sync.Pool
 
-	limit, per, debounce string // as the scripts take them
+	limits, per, pause string // as the scripts take them; per is the longest
 }
 
 type hasher struct {
@@ -78,40 +78,49 @@ func (s *shared) key(subject string) string {
 	return s.engine.Keys.Key(keys.Window, s.name, string(id[:]))
 }
 
-func (s *shared) allow(ctx context.Context, subject string) (Decision, error) {
-	ctx, current, err := s.engine.Begin(ctx, observe.WindowAllow)
+func (s *shared) decide(ctx context.Context, subject string, weight int, peek bool) (Decision, error) {
+	id := attemptid.New()
+	operation, script, attempt := observe.WindowAllow, lua.WindowAllow, string(id[:])
+	if peek {
+		operation, script, attempt = observe.WindowPeek, lua.WindowPeek, ""
+	}
+	ctx, current, err := s.engine.Begin(ctx, operation)
 	if err != nil {
 		return Decision{}, err
 	}
 	defer current.End()
 
-	id := attemptid.New()
-	key, attempt := s.key(subject), string(id[:])
-	op := runner.NewOp(lua.WindowAllow, key, attempt, s.limit, s.per, s.debounce)
-
+	key := s.key(subject)
+	op := runner.NewOp(script, key, attempt, s.limits, s.pause, strconv.Itoa(weight))
 	var decision Decision
 	reply, err := s.engine.Runner.Do(ctx, op)
 	if err == nil {
-		decision, err = parseDecision(reply)
+		decision, err = s.parseDecision(reply)
 	}
-	if op.MayHaveLanded() {
+	if op.MayHaveLanded() && !peek {
 		if decision.Allowed {
-			attempt += "+" // it stays counted, and only a late copy is stopped by the tombstone
+			attempt, weight = attempt+"+", 1 // it stays counted, and only a late copy is stopped by the tombstone
 		}
-		s.undo(key, attempt)
+		s.undo(key, attempt, weight)
 	}
 	return decision, current.Conclude(decision.Allowed, err)
 }
 
-func parseDecision(reply string) (Decision, error) {
-	n, err := strconv.ParseInt(reply[1:], 10, 64)
-	switch {
-	case err != nil:
-		return Decision{}, onceward.ErrForeignValue
-	case reply[0] == '+':
-		return Decision{Allowed: true, Remaining: int(n)}, nil
+func (s *shared) parseDecision(reply string) (Decision, error) {
+	var numbers [4]int64
+	rest := reply[1:]
+	for i := range numbers {
+		var digits string
+		digits, rest, _ = strings.Cut(rest, " ")
+		numbers[i], _ = strconv.ParseInt(digits, 10, 64) // the script has written them
 	}
-	return Decision{RetryAfter: time.Duration(n) * time.Microsecond}, nil
+	if numbers[0] < 1 || int(numbers[0]) > len(s.rates) {
+		return Decision{}, onceward.ErrForeignValue
+	}
+	return Decision{
+		Allowed: reply[0] == '+', Rate: s.rates[numbers[0]-1], Remaining: int(numbers[1]),
+		RetryAfter: time.Duration(numbers[2]) * time.Microsecond, ResetAfter: time.Duration(numbers[3]) * time.Microsecond,
+	}, nil
 }
 
 func (s *shared) reset(ctx context.Context, subject string) error {
@@ -125,11 +134,11 @@ func (s *shared) reset(ctx context.Context, subject string) error {
 	key, attempt := s.key(subject), string(id[:])
 	op := runner.NewOp(lua.WindowReset, key, attempt, s.per)
 	if _, err = s.engine.Runner.Do(ctx, op); err != nil && op.MayHaveLanded() {
-		s.undo(key, attempt) // or it could land later, and wipe what came since
+		s.undo(key, attempt, 1) // or it could land later, and wipe what came since
 	}
 	return current.Conclude(true, err)
 }
 
-func (s *shared) undo(key, attempt string) {
-	s.engine.Runner.FinishLater(runner.NewOp(lua.WindowUndo, key, attempt, s.per), s.span)
+func (s *shared) undo(key, attempt string, weight int) {
+	s.engine.Runner.FinishLater(runner.NewOp(lua.WindowUndo, key, attempt, s.per, strconv.Itoa(weight)), s.rates[len(s.rates)-1].Per)
 }

@@ -51,7 +51,7 @@ func TestAllowsLimitThenSaysWhenToRetry(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		w := newWindow(t, d.Client(t), d.Prefix, hourly(3))
 		for left := 2; left >= 0; left-- {
-			if got := allow(t, w, "ann"); got != (window.Decision{Allowed: true, Remaining: left}) {
+			if got := allow(t, w, "ann"); !got.Allowed || got.Remaining != left {
 				t.Fatalf("got %+v, want allowed with %d left", got, left)
 			}
 		}
@@ -65,7 +65,7 @@ func TestAllowsLimitThenSaysWhenToRetry(t *testing.T) {
 		if err := w.Reset(t.Context(), "ann"); err != nil {
 			t.Fatal(err)
 		}
-		if got := allow(t, w, "ann"); got != (window.Decision{Allowed: true, Remaining: 2}) {
+		if got := allow(t, w, "ann"); !got.Allowed || got.Remaining != 2 {
 			t.Fatalf("after Reset got %+v", got)
 		}
 	})
@@ -114,7 +114,7 @@ func TestLostReplyCountsOne(t *testing.T) {
 		w := newWindow(t, relay.Client(t), d.Prefix, hourly(2))
 		for left := 1; left >= 0; left-- {
 			trap := relay.DropReply(rig.Containing(d.Prefix))
-			if got := allow(t, w, "ann"); got != (window.Decision{Allowed: true, Remaining: left}) {
+			if got := allow(t, w, "ann"); !got.Allowed || got.Remaining != left {
 				t.Fatalf("got %+v, want allowed with %d left", got, left)
 			}
 			trap.Wait(t)

@@ -54,7 +54,7 @@ func (a *app) newClient(rdb redis.UniversalClient) (*onceward.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return onceward.New(rdb, onceward.Config{Prefix: a.prefix, EncryptionKeys: keys, AllowEviction: true, Logger: slog.New(slog.DiscardHandler)})
+	return onceward.New(rdb, onceward.Config{Prefix: a.prefix, EncryptionKeys: keys, AllowEviction: !a.refuseEviction, Logger: slog.New(slog.DiscardHandler)})
 }
 
 // encryptionKeys come from no flag's value, which the process list would show.

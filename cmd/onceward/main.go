@@ -39,6 +39,7 @@ type app struct {
 
 	url, caFile, keysFile, prefix string
 	timeout                       time.Duration
+	refuseEviction                bool // as the command that takes locks and keys must
 	json                          bool
 }
 
@@ -64,12 +65,18 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdin i
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
 
 	root.AddCommand(a.doctorCommand(), a.statusCommand(), a.unknownCommand(), a.resolveCommand(), a.flowsCommand(), a.eraseCommand(),
-		a.locksCommand())
+		a.locksCommand(), a.revokeCommand(), a.runCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	switch err := root.ExecuteContext(ctx); {
+	err := root.ExecuteContext(ctx)
+	switch exit, chosen := errors.AsType[exitError](err); {
+	case chosen:
+		if exit.cause != nil {
+			fmt.Fprintln(stderr, "onceward:", errorLine(exit.cause))
+		}
+		return exit.code
 	case err == nil:
 		return 0
 	case errors.Is(err, errUnsafe):

@@ -137,8 +137,7 @@ func pasted(t *testing.T, text string) []string {
 // resolveListed pastes each key that unknown prints after resolve.
 func (o operator) resolveListed(verdict string) {
 	o.Helper()
-	for _, row := range strings.Split(strings.TrimSpace(o.run("unknown").stdout), "\n")[1:] {
-		_, key, _ := strings.Cut(row, "  ")
+	for _, key := range keyColumn(o.run("unknown").stdout) {
 		o.wantInert(o.run(append([]string{"resolve", verdict}, pasted(o.T, key)...)...))
 	}
 	o.wantText(o.run("unknown").stderr, "0 unknown runs")
@@ -254,7 +253,7 @@ func TestPastedKeyCannotFreeALaterAttempt(t *testing.T) {
 	o := operate(t, rig.Shared(t, rig.Single))
 	o.leaveUnknown(acme("order"))
 	listedKey := func() []string {
-		return pasted(t, strings.SplitN(strings.Split(o.run("unknown").stdout, "\n")[1], "  ", 2)[1])
+		return pasted(t, keyColumn(o.run("unknown").stdout)[0])
 	}
 	examined := listedKey()
 	_, _ = onceward.Do(t.Context(), o.service, acme("order"), func(context.Context) (string, error) { return "", io.EOF }, onceward.WithRerun())
@@ -262,4 +261,13 @@ func TestPastedKeyCannotFreeALaterAttempt(t *testing.T) {
 	o.fails("tried again", append([]string{"resolve", "--did-not-happen"}, examined...)...)
 	o.fails("tried again", "resolve", "--did-not-happen", "--scope", "acme", "order")
 	o.run(append([]string{"resolve", "--did-not-happen"}, listedKey()...)...)
+}
+
+// keyColumn returns what 'unknown' has printed under KEY, where the rest is ASCII.
+func keyColumn(table string) (keys []string) {
+	head, rows, _ := strings.Cut(table, "\n")
+	for row := range strings.Lines(rows) {
+		keys = append(keys, strings.TrimSuffix(row[strings.Index(head, "KEY"):], "\n"))
+	}
+	return keys
 }

@@ -20,6 +20,8 @@ const (
 	TokenCount Kind = "issued:"
 	Window     Kind = "window:"
 	Lock       Kind = "lock:"
+	Semaphore  Kind = "semaphore:"
+	RW         Kind = "rw:"
 	queue      Kind = "queue:"
 	fence      Kind = "fence:"
 	marker     Kind = "server:"

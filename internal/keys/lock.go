@@ -7,13 +7,13 @@ type LockKeys struct {
 	Fence string // shared by every lock in the slot
 }
 
-// ForLock names the keys of a lock. A bare name is its own key. The helpers' tag
+// ForLock names the keys of a lock of some kind. With no kind the name is bare, and its own key. The helpers' tag
 // comes from the slot and not from the name, which may hold any braces.
-func (n Namer) ForLock(name string, bare bool) LockKeys {
+func (n Namer) ForLock(kind Kind, name string) LockKeys {
 	var buffer [256]byte
 	key := buffer[:0]
-	if !bare {
-		key = append(append(key, n...), Lock...)
+	if kind != "" {
+		key = append(append(key, n...), kind...)
 	}
 	key = append(key, name...)
 	tag := appendSlotTag(make([]byte, 0, 12), key)
@@ -24,5 +24,5 @@ func (n Namer) ForLock(name string, bare bool) LockKeys {
 	return LockKeys{Lock: all[len(all)-len(key):], Fence: all[:split], Queue: all[split:]}
 }
 
-// LockName is the name of the lock at key, which matched Pattern(Lock).
-func (n Namer) LockName(key string) string { return key[len(n)+len(Lock):] }
+// LockName is the name of the lock at key, which matched Pattern(kind).
+func (n Namer) LockName(kind Kind, key string) string { return key[len(n)+len(kind):] }

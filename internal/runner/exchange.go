@@ -201,8 +201,8 @@ func (c scriptCall) distribute() (reached int) {
 		case op.script != plainGet && strings.HasPrefix(replies[i], "!"):
 			op.err = rediserr.ScriptError(replies[i][1:])
 		case op.script != plainGet && strings.HasPrefix(replies[i], "~"):
-			ms, _ := strconv.Atoi(replies[i][1:])                                                                  // at worst it is sent again too soon
-			op.err, op.unanswered = holdOffError(time.Duration(ms)*time.Millisecond), op.script == lua.LockAcquire // which may have queued
+			ms, _ := strconv.Atoi(replies[i][1:])                                                                              // at worst it is sent again too soon
+			op.err, op.unanswered = holdOffError(time.Duration(ms)*time.Millisecond), op.script.Name == lua.Mutex.Acquire.Name // which may have queued
 		default:
 			op.reply = replies[i]
 		}

@@ -13,7 +13,7 @@ import (
 type Op struct {
 	script *lua.Script
 	params []string // keys, then arguments
-	inline [7]string
+	inline [8]string
 	staged *string
 
 	journalFor      time.Duration

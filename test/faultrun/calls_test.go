@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/flow"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
 )
@@ -48,6 +49,10 @@ func (w *worker) useOneTool(background *sync.WaitGroup) {
 		w.use(w.pickKey(), patience)
 	case oneIn(500):
 		background.Go(func() { w.useLock(contendedLocks+rand.Int32N(lockNames), rand.N(lease), patience) })
+	case oneIn(300):
+		background.Go(func() { w.usePermits(rand.Int32N(4), min(patience, 200*time.Millisecond)) })
+	case oneIn(100):
+		w.useFlow(w.pickKey(), patience)
 	case oneIn(200):
 		w.useLock(rand.Int32N(contendedLocks), time.Millisecond, min(patience, 200*time.Millisecond))
 	case oneIn(10):
@@ -91,6 +96,7 @@ func answerOf(err error) Answer {
 		answer Answer
 	}{
 		{errDidNothing, Released},
+		{flow.ErrUnfinished, Unfinished},
 		{errAfterEffect, Failed},
 		{lock.ErrLost, Failed},
 		{token.ErrUsed, Refused},

@@ -20,6 +20,8 @@ const (
 	TwoRunning     Breach = "a second run while the first was running"
 	OverLimit      Breach = "a window over its limit"
 	TwoHolders     Breach = "two holders of a lock"
+	TooManyPermits Breach = "more permits than the limit, or a reader beside a writer"
+	StepSkipped    Breach = "a flow that ended without one of its steps"
 	FenceWentBack  Breach = "a fence no larger than an earlier one"
 	StrayError     Breach = "an error that no fault excuses"
 )
@@ -50,6 +52,14 @@ func Check(h History) (violations []Violation) {
 	byKey := func(a, b *Call) int { return cmp.Or(cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.Key, b.Key)) }
 	slices.SortFunc(calls, func(a, b *Call) int { return cmp.Or(byKey(a, b), cmp.Compare(a.Began, b.Began)) })
 
+	steps := make(map[int32]int) // that have acted, by flow
+	for _, c := range where(calls, func(c *Call) bool { return c.Tool == Step }) {
+		steps[c.Key/StepsAFlow]++
+	}
+	for _, c := range where(calls, func(c *Call) bool { return c.Tool == Flow && c.Answer == Granted && steps[c.Key] < StepsAFlow }) {
+		violations = append(violations, Violation{StepSkipped, []*Call{c}})
+	}
+
 	for len(calls) > 0 {
 		n := 1
 		for n < len(calls) && byKey(calls[0], calls[n]) == 0 {
@@ -68,11 +78,19 @@ func (h History) checkKey(calls []*Call) (Breach, []*Call) {
 	if stray := where(calls, func(c *Call) bool { return c.Answer == Unexpected || (c.Answer == Invalid && !h.Forgetful) }); stray != nil {
 		return StrayError, stray
 	}
+	if calls[0].Tool == Permits {
+		return checkPermits(calls)
+	}
 	if h.Forgetful && calls[0].Tool != Lock {
 		return checkForgotten(calls), calls
 	}
 	switch calls[0].Tool {
-	case Issue:
+	case Issue, Flow:
+		return "", nil
+	case Step:
+		if len(calls) > 1 {
+			return SecondEffect, calls
+		}
 		return "", nil
 	case Window:
 		return h.checkWindow(calls), calls
@@ -128,6 +146,24 @@ func checkLock(calls []*Call) (Breach, []*Call) {
 			return TwoHolders, holds[i-1 : i+1]
 		case later.Value <= earlier.Value:
 			return FenceWentBack, holds[i-1 : i+1]
+		}
+	}
+	return "", nil
+}
+
+// checkPermits counts a reader as zero permits.
+func checkPermits(calls []*Call) (Breach, []*Call) {
+	holds := where(calls, func(c *Call) bool { return c.HeldUntil != 0 })
+	slices.SortStableFunc(holds, func(a, b *Call) int { return cmp.Compare(a.Acted, b.Acted) })
+	var holding []*Call
+	for _, c := range holds {
+		holding = append(slices.DeleteFunc(holding, func(earlier *Call) bool { return earlier.HeldUntil <= c.Acted }), c)
+		var permits int64
+		for _, holder := range holding {
+			permits += holder.Value
+		}
+		if permits > PermitLimit && len(holding) > 1 {
+			return TooManyPermits, holding
 		}
 	}
 	return "", nil

@@ -22,12 +22,21 @@ const (
 	TokenDo                 // token.Do
 	Issue                   // Store.Issue
 	Window                  // Allow
-	Lock                    // With and TryWith
+	Lock                    // With, TryWith and Lead
+	Permits                 // Semaphore.Acquire, or for an odd key RW
+	Flow                    // Flow.Run
+	Step                    // the effect of a flow's step
 )
 
 func (t Tool) String() string {
-	return [...]string{"none", "guard", "Do", "token.Consume", "token.Do", "token.Issue", "window", "lock"}[t]
+	return [...]string{"none", "guard", "Do", "token.Consume", "token.Do", "token.Issue", "window", "lock", "permits", "flow", "step"}[t]
 }
+
+// PermitLimit is that of the semaphore. A writer counts as more, and a reader as one of any number.
+const PermitLimit = 5
+
+// StepsAFlow is how many steps each flow has. Their keys follow one another.
+const StepsAFlow = 3
 
 // An Answer is what a call told its caller.
 type Answer uint8
@@ -63,7 +72,7 @@ type Call struct {
 	Began, Ended Time
 	Acted        Time  // when the effect happened, or the lock's work began; zero if it did not
 	HeldUntil    Time  // the last moment at which the lock's or the long run's context was seen to be live
-	Value        int64 // the result that was made or replayed, or the fence
+	Value        int64 // the result that was made or replayed, the fence, or the permits
 	Key          int32
 	Worker       uint16 // a process; one that replaces a killed one has a new number
 	Tool         Tool

@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/flow"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
@@ -59,6 +60,9 @@ type worker struct {
 	tokens  *token.Store
 	window  *window.Window
 	locks   *lock.Locker
+	permits *lock.Semaphore
+	rw      *lock.RW
+	flow    *flow.Flow[int32, bool]
 }
 
 var workerRole = rig.NewRole("worker", func(d *rig.Deployment, args []string) (err error) {
@@ -79,6 +83,7 @@ var workerRole = rig.NewRole("worker", func(d *rig.Deployment, args []string) (e
 	}
 	if w.Audit {
 		w.audit()
+		w.auditFlows()
 	} else {
 		w.workUntilStopped(relay)
 	}
@@ -92,10 +97,13 @@ func (w *worker) connect(rdb redis.UniversalClient) (err error) {
 	w.client, err = onceward.New(rdb, onceward.Config{
 		Prefix: w.prefix, Lease: lease, Wait: 20 * time.Millisecond, MinReplicas: w.MinReplicas, Logger: slog.New(slog.DiscardHandler),
 	})
-	var errs [3]error
+	var errs [6]error
 	w.tokens, errs[0] = token.New(w.client, token.Config{})
 	w.window, errs[1] = window.New(w.client, window.Config{Name: "run", Limit: windowLimit, Per: windowPer})
 	w.locks, errs[2] = lock.New(w.client, lock.Config{Lease: lease})
+	w.permits, errs[3] = lock.NewSemaphore(w.client, PermitLimit, lock.Config{})
+	w.rw, errs[4] = lock.NewRW(w.client, lock.Config{})
+	w.flow, errs[5] = flow.New(w.client, flow.Config{Name: "run"}, w.steps)
 	return errors.Join(err, errors.Join(errs[:]...))
 }
 
@@ -113,6 +121,9 @@ func (w *worker) workUntilStopped(relay *rig.Relay) {
 			}
 		})
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	callers.Go(func() { _ = w.flow.Recover(ctx) })
+	callers.Go(func() { w.campaign(ctx) })
 	commands := map[string]func(){
 		"drop":    func() { go w.dropReplies(relay) },
 		"delay":   func() { relay.Delay(40 * time.Millisecond) },
@@ -125,6 +136,7 @@ func (w *worker) workUntilStopped(relay *rig.Relay) {
 		commands[lines.Text()]()
 	}
 	stopped.Store(true)
+	stop()
 	callers.Wait()
 }
 
