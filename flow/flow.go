@@ -106,11 +106,12 @@ func checkName(name string) error {
 //	a NotDone error              frees the key, if no step has been reached
 //	any other error, or a panic  ErrUnfinished
 //
-// Other input under the same key gets [onceward.ErrMismatch]. Its other errors are those of [onceward.Do].
+// Other input under the same key gets [onceward.ErrMismatch]. Its other errors are those of [onceward.Do],
+// of whose options WithWait and WithReplayFlag apply.
 //
 // A run around it that has [onceward.WithRerun], as that of HTTP or gRPC middleware can, stores no answer
 // while the flow has none. So a retry of the request comes back here.
-func (f *Flow[In, Out]) Run(ctx context.Context, key onceward.Key, in In) (out Out, err error) {
+func (f *Flow[In, Out]) Run(ctx context.Context, key onceward.Key, in In, options ...onceward.Option) (out Out, err error) {
 	if err := check.Key(key.Scope, key.ID); err != nil {
 		return out, err
 	}
@@ -124,7 +125,7 @@ func (f *Flow[In, Out]) Run(ctx context.Context, key onceward.Key, in In) (out O
 	}
 	p.storedInput = f.engine.Keyring.Seal(p.Ledger, encoded).String()
 
-	out, err = f.run(ctx, p, in)
+	out, err = f.run(ctx, p, in, options...)
 	if errors.Is(err, ErrUnfinished) || errors.Is(err, onceward.ErrInProgress) || errors.Is(err, onceward.ErrUnavailable) {
 		eachRunAround(ctx, func(run engine.RunHolder) { run.Provisional.Store(true) })
 	}
@@ -139,14 +140,14 @@ func (f *Flow[In, Out]) newPass(ctx context.Context, key onceward.Key) *pass {
 }
 
 // run makes a pass, if the flow's record can be claimed.
-func (f *Flow[In, Out]) run(ctx context.Context, p *pass, in In) (Out, error) {
+func (f *Flow[In, Out]) run(ctx context.Context, p *pass, in In, options ...onceward.Option) (Out, error) {
 	out, err := onceward.Do(ctx, f.client, p.key, func(ctx context.Context) (out Out, _ error) {
 		err := p.make(ctx, func(ctx context.Context) (err error) {
 			out, err = f.fn(ctx, in)
 			return err
 		})
 		return out, err
-	}, append(slices.Clip(f.config.Options), p.claimOptions)...)
+	}, slices.Concat(f.config.Options, options, []onceward.Option{p.claimOptions})...)
 	if p.ended {
 		f.engine.Runner.FinishLater(p.closeOp(p.id), 0)
 	}

@@ -123,7 +123,7 @@ func TestLeaderCampaignsThroughAnOutageAndStepsDownAtOnce(t *testing.T) {
 		ctx, resign := context.WithCancel(t.Context())
 		firstCampaign := lead(ctx, first)
 		after(time.Second, [2]int32{1, 1})
-		m.SetError("ERR away")
+		m.SetError("LOADING Redis is loading the dataset in memory")
 		after(30*time.Second, [2]int32{0, 1})
 		m.SetError("")
 		after(2*time.Second, [2]int32{1, 2})

@@ -4,8 +4,9 @@ local function op(key, queue, value)
   if sub(value, 1, 8) == 'revoked ' then value = sub(value, 9) end
   local revoked = 'revoked ' .. value
   if holds(key, revoked) then value = revoked end -- A resend writes again, for WAIT.
+  if not holds(key, value) then return '-' end
   local ms = left(key, value)
-  if not drop(key, value) then return '-' end
+  drop(key, value)
 
   if sub(value, 1, 7) == 'handed ' then
     wake_next(queue) -- Nobody is at work under a ticket.

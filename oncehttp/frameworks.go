@@ -6,11 +6,23 @@ import (
 	"strings"
 )
 
+// A FrameworkWriter is what an adapter for a web framework gives to this package's middleware.
+type FrameworkWriter interface {
+	http.ResponseWriter
+
+	// AnswersLater is asked when a handler has written nothing. It reports whether the framework may yet answer
+	// for the handler, after the middleware has returned. If so the outcome is unknown, and otherwise it is 200.
+	AnswersLater() bool
+}
+
 // answersElsewhere reports whether a handler that wrote nothing may yet have had an answer other than 200, which is
 // sent around the middleware. Storing 200 would then tell a retry that a failure had succeeded. Silence is sure to mean
 // 200 only on net/http's own server, or its test recorder, with no Gin or Echo in between.
 func answersElsewhere(w http.ResponseWriter, r *http.Request) bool {
 	for {
+		if framework, ok := w.(FrameworkWriter); ok {
+			return framework.AnswersLater()
+		}
 		// Some Gin adapters leave the handler with the outer writer.
 		if gin, ok := w.(interface {
 			Written() bool

@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/errs"
+	"github.com/onceward/onceward/internal/result"
 )
 
 // Config says which database a [DB] talks to, and how. Only Dialect is required.
@@ -26,6 +27,9 @@ type Config struct {
 
 	// Retention is how long [Do] replays a result. The default is 24 hours.
 	Retention time.Duration
+
+	// EncryptionKeys seal the stored results and final errors, as those of [onceward.Config] do.
+	EncryptionKeys [][]byte
 
 	// Isolation is the level of the transactions that the DB begins. The default is the database's own.
 	Isolation sql.IsolationLevel
@@ -42,6 +46,7 @@ type DB struct {
 	cfg     Config
 	dialect *dialect
 	records recordSQL
+	keyring *result.Keyring
 
 	usualClaim string                 // records.claim, with the default wait
 	prepared   sync.Map               // *sql.Stmt by query
@@ -76,5 +81,9 @@ func New(pool *sql.DB, cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{pool: pool, cfg: cfg, dialect: d, records: records, usualClaim: d.waitPrefix(defaultWait) + records.claim}, nil
+	keyring, err := result.NewKeyring(cfg.EncryptionKeys)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{pool: pool, keyring: keyring, cfg: cfg, dialect: d, records: records, usualClaim: d.waitPrefix(defaultWait) + records.claim}, nil
 }

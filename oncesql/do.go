@@ -175,10 +175,10 @@ func (j *job[T]) transaction(ctx context.Context, tx *Tx) (err error) {
 		if err != nil {
 			return err
 		}
-		if err := j.claim.finish(ctx, tx, outcome, time.Since(start)); err != nil {
+		if err := j.claim.finish(ctx, tx, tx.db.keyring.Seal(rowName(j.key), outcome), time.Since(start)); err != nil {
 			return err
 		}
-		tx.purgeNowAndThen(ctx)
+		tx.purgeNowAndThen(ctx, 1)
 	}
 	j.committing = true
 	return nil
@@ -214,7 +214,7 @@ func (j *job[T]) answer() (zero T, _ error) {
 		return zero, fmt.Errorf("%w (it is in this transaction, or its function called Commit)", onceward.ErrInProgress)
 	default:
 		j.options.MarkReplayed()
-		value, final, err := result.Replay(j.codec, found.outcome.String)
+		value, final, err := result.Replay(j.codec, j.session.database().keyring.Open(rowName(j.key), found.outcome.String))
 		if final != nil {
 			return zero, (*onceward.FinalError)(final)
 		}

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"time"
+
+	"github.com/onceward/onceward/internal/result"
 )
 
 const (
@@ -50,11 +52,11 @@ func (db *DB) purgeBatch(ctx context.Context, after time.Duration) (int, error) 
 	return n, tx.Commit()
 }
 
-// purgeNowAndThen is told of each new record, and deletes a batch of expired ones for the first and then
+// purgeNowAndThen is told of so many new records, and deletes a batch of expired ones for the first and then
 // for every hundredth. It adds no failure to the caller's, since the next batch makes up for a lost one.
-func (tx *Tx) purgeNowAndThen(ctx context.Context) {
+func (tx *Tx) purgeNowAndThen(ctx context.Context, added int) {
 	switch db := tx.db; {
-	case db.inserts.Add(1)%purgeEvery != 1:
+	case (db.inserts.Add(int64(added))-1)%purgeEvery >= int64(added):
 	case db.dialect.name == SQLite: // it has one writer, and this is it
 		_, _ = tx.ExecContext(ctx, db.records.purge, purgeAfter.Milliseconds())
 	case !db.purging.Swap(true):
@@ -65,4 +67,17 @@ func (tx *Tx) purgeNowAndThen(ctx context.Context) {
 			_, _ = db.purgeBatch(ctx, purgeAfter)
 		}()
 	}
+}
+
+// Erase removes the results and final errors of one scope, as [onceward.Client.Erase] does in Redis, and
+// returns how many rows it changed. It does not see a run that has yet to commit.
+func (db *DB) Erase(ctx context.Context, scope string) (erased int, _ error) {
+	err := db.retry(ctx, noWaitLimit, func() (err error) {
+		erased, err = count(db.pool.ExecContext(ctx, db.records.erase, []byte(result.Erased.String()), []byte(scope)))
+		return err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("oncesql: erase: %w", err)
+	}
+	return erased, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/attemptid"
 	"github.com/onceward/onceward/internal/input"
+	"github.com/onceward/onceward/internal/keys"
 	"github.com/onceward/onceward/internal/result"
 )
 
@@ -23,6 +24,9 @@ type record struct {
 	createdAt      int64
 	millisLeft     int64
 }
+
+// rowName is what a sealed outcome is bound to.
+func rowName(key onceward.Key) string { return keys.Namer("").Key("sql:", key.Scope, key.ID) }
 
 // scanRecord returns nil if there is no row.
 func scanRecord(row *sql.Row) (*record, error) {

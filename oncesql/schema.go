@@ -17,7 +17,8 @@ const maxTableName = 56
 type recordSQL struct {
 	create                              []string
 	claim, read, forget, finish, extend string
-	lockTable, status, purge            string
+	lockTable, status, purge, erase     string
+	fill                                func(string) string // for those that depend on a batch
 }
 
 func newRecordSQL(d *dialect, table string) (recordSQL, error) {
@@ -51,6 +52,8 @@ func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 		finish:    fill("UPDATE {table} SET outcome = $1 WHERE scope = $2 AND id = $3 AND attempt = $4"),
 		extend:    fill("UPDATE {table} SET expires_at = expires_at + $1 WHERE scope = $2 AND id = $3"),
 		status:    fill(read),
+		erase:     fill("UPDATE {table} SET outcome = $1 WHERE scope = $2 AND outcome IS NOT NULL"),
+		fill:      fill,
 	}
 	switch d.name {
 	case Postgres:

@@ -31,7 +31,7 @@ func (db *DB) Status(ctx context.Context, key onceward.Key) (onceward.Status, er
 		TTL:   time.Duration(found.millisLeft) * time.Millisecond,
 	}
 	var final *result.Final
-	if status.Result, final, status.Err = result.Split(found.outcome.String); final != nil {
+	if status.Result, final, status.Err = result.Split(db.keyring.Open(rowName(key), found.outcome.String)); final != nil {
 		status.Err = (*onceward.FinalError)(final)
 	}
 	return status, nil

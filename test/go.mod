@@ -76,6 +76,7 @@ require (
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.13.0
+	github.com/jonboulle/clockwork v0.5.0
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
@@ -86,6 +87,13 @@ require (
 )
 
 require (
+	github.com/labstack/gommon v0.5.0 // indirect
+	github.com/robfig/cron/v3 v3.0.1 // indirect
+	github.com/valyala/fasttemplate v1.2.2 // indirect
+)
+
+require (
+	connectrpc.com/connect v1.21.1
 	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/go-co-op/gocron/v2 v2.23.2
@@ -95,16 +103,34 @@ require (
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
+	github.com/labstack/echo/v4 v4.16.6
 	github.com/ncruces/go-strftime v1.1.0 // indirect
+	github.com/onceward/onceward/contrib/onceconnect v0.0.0-20270102150451-7ff4fe2536a6
 	github.com/onceward/onceward/contrib/oncecron v0.0.0-20270102150451-7ff4fe2536a6
+	github.com/onceward/onceward/contrib/onceecho v0.0.0-20270102150451-7ff4fe2536a6
+	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270102150451-7ff4fe2536a6
+	github.com/onceward/onceward/contrib/oncegin v0.0.0-20270102150451-7ff4fe2536a6
+	github.com/onceward/onceward/contrib/oncepgx v0.0.0-20270102150451-7ff4fe2536a6
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	gorm.io/driver/postgres v1.6.3
+	gorm.io/gorm v1.31.2
 	modernc.org/libc v1.80.1 // indirect
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
 )
 
 replace github.com/onceward/onceward/contrib/oncecron => ../contrib/oncecron
+
+replace github.com/onceward/onceward/contrib/oncegin => ../contrib/oncegin
+
+replace github.com/onceward/onceward/contrib/onceecho => ../contrib/onceecho
+
+replace github.com/onceward/onceward/contrib/oncefiber => ../contrib/oncefiber
+
+replace github.com/onceward/onceward/contrib/oncepgx => ../contrib/oncepgx
+
+replace github.com/onceward/onceward/contrib/onceconnect => ../contrib/onceconnect

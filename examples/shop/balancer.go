@@ -4,27 +4,35 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"net/url"
+	"strings"
 	"sync/atomic"
 )
 
-// The page sets this cookie to have the response to its next payment dropped.
-const dropCookie = "drop"
+// The page sends this header to have the response dropped.
+const dropHeader = "Shop-Drop"
 
-// newBalancer takes the instances in turn. Payments have a turn of their own, so
-// that two in a row always reach different instances.
-func newBalancer(instances []*url.URL) http.Handler {
+// newBalancer takes the living instances in turn. Payments have a turn of their own, so
+// that two in a row reach different instances.
+func newBalancer(instances []*machine) http.Handler {
 	var reads, payments atomic.Uint64
-	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		turn := &reads
-		if r.In.Method == http.MethodPost {
-			turn = &payments
-		}
-		r.SetURL(instances[(turn.Add(1)-1)%uint64(len(instances))])
-	}}
+	proxy := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			turn := &reads
+			if strings.HasPrefix(r.In.URL.Path, "/orders/") {
+				turn = &payments
+			}
+			for range instances {
+				m := instances[(turn.Add(1)-1)%uint64(len(instances))]
+				if r.SetURL(m.url); m.running.Load() != nil {
+					break
+				}
+			}
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	}
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := r.Cookie(dropCookie); err != nil || r.Method != http.MethodPost {
+		if r.Header.Get(dropHeader) == "" {
 			proxy.ServeHTTP(w, r)
 			return
 		}
@@ -32,7 +40,6 @@ func newBalancer(instances []*url.URL) http.Handler {
 
 		// The connection breaks after a start, since a browser that has heard
 		// nothing at all may send the request again by itself.
-		http.SetCookie(w, &http.Cookie{Name: dropCookie, Path: "/", MaxAge: -1})
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	})

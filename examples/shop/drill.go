@@ -64,7 +64,7 @@ func (s *shop) storm(ctx context.Context, route string) (counts, error) {
 		header.Set(oncehttp.KeyHeader, onceward.NewID())
 	case "token":
 		var issued struct{ Token string }
-		answer, err := post(ctx, s.instances[0].String()+"/tokens", header)
+		answer, err := post(ctx, s.instances[0].url.String()+"/tokens", header)
 		if err != nil {
 			return counts{}, err
 		}
@@ -78,7 +78,7 @@ func (s *shop) storm(ctx context.Context, route string) (counts, error) {
 	var senders errgroup.Group
 	for i := range answers {
 		senders.Go(func() (err error) {
-			answers[i], err = post(ctx, s.instances[i%len(s.instances)].String()+"/orders/1/pay/"+route, header)
+			answers[i], err = post(ctx, s.instances[i%len(s.instances)].url.String()+"/orders/1/pay/"+route, header)
 			return err
 		})
 	}

@@ -8,37 +8,50 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/flow"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/oncehttp"
 	"github.com/onceward/onceward/token"
 	"github.com/onceward/onceward/window"
 )
 
-const instanceHeader = "Shop-Instance"
+const (
+	instanceHeader = "Shop-Instance"
+	killHeader     = "Shop-Kill"
+)
 
-// An instance has one way to charge for an order, and six ways to reach it.
+// An instance has a checkout for visitors, and for the drill one way to charge and six ways to reach it.
 type instance struct {
+	http.Handler
+	checkouts *flow.Flow[purchase, charge]
+	die       func()
+
 	name  string
 	once  *onceward.Client
 	locks *lock.Locker
 	bank  *bank
 }
 
-func newInstance(name string, c *onceward.Client, bank *bank) (http.Handler, error) {
+func newInstance(name string, c *onceward.Client, bank *bank) (*instance, error) {
+	in := &instance{name: name, once: c, bank: bank}
+	checkouts, flowErr := flow.New(c, flow.Config{Name: "checkout"}, in.checkout)
 	byVisitor := oncehttp.Config{Scope: visitor, Required: true}
 	idempotent, keyErr := oncehttp.Idempotency(c, byVisitor)
 	store, storeErr := token.New(c, token.Config{})
 	tokens, tokenErr := oncehttp.NewTokens(store, "checkout", byVisitor)
+	// A request that was cut off may come again, since its flow goes on where it stopped.
+	forms, formErr := oncehttp.NewTokens(store, "form", oncehttp.Config{Scope: visitor, Options: []onceward.Option{onceward.WithRerun()}})
 	attempts, windowErr := window.New(c, window.Config{Name: "pay", Limit: 1, Per: time.Minute})
 	throttled, throttleErr := oncehttp.Window(attempts, oncehttp.WindowConfig{Subject: visitor})
 	locks, lockErr := lock.New(c, lock.Config{Label: name})
-	if err := errors.Join(keyErr, storeErr, tokenErr, windowErr, throttleErr, lockErr); err != nil {
+	if err := errors.Join(flowErr, formErr, keyErr, storeErr, tokenErr, windowErr, throttleErr, lockErr); err != nil {
 		return nil, err
 	}
 
-	in := instance{name: name, once: c, locks: locks, bank: bank}
 	pay := http.HandlerFunc(in.pay)
 	mux := http.NewServeMux()
+	mux.Handle("POST /orders/{order}/checkout", forms.Protect(http.HandlerFunc(in.checkOut)))
+	mux.HandleFunc("POST /form-tokens", forms.Issue)
 	mux.Handle("POST /orders/{order}/pay/unprotected", pay)
 	mux.HandleFunc("POST /orders/{order}/pay/first", in.payIfFirst)
 	mux.Handle("POST /orders/{order}/pay/key", idempotent(pay))
@@ -46,28 +59,26 @@ func newInstance(name string, c *onceward.Client, bank *bank) (http.Handler, err
 	mux.Handle("POST /orders/{order}/pay/window", throttled(pay))
 	mux.HandleFunc("POST /orders/{order}/pay/lock", in.payIfUnpaid)
 	mux.HandleFunc("POST /tokens", tokens.Issue)
-	mux.HandleFunc("GET /orders/{order}/charges", func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, http.StatusOK, bank.chargesFor(orderOf(r)))
+	mux.HandleFunc("GET /activity", func(w http.ResponseWriter, r *http.Request) {
+		writeJSON(w, http.StatusOK, bank.activityOf(visitor(r)))
 	})
-	mux.Handle("GET /onceward.js", oncehttp.Script())
-	mux.Handle("GET /", page())
+	mux.Handle("GET /{$}", page(forms))
+	mux.Handle("GET /", assets())
 
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(instanceHeader, name)
-		mux.ServeHTTP(w, r)
-	}), nil
+	in.Handler, in.checkouts, in.locks = mux, checkouts, locks
+	return in, nil
 }
 
 func orderOf(r *http.Request) order { return order{visitor(r), r.PathValue("order")} }
 
 // pay knows nothing of duplicates.
-func (in instance) pay(w http.ResponseWriter, r *http.Request) {
+func (in *instance) pay(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusCreated, in.bank.charge(orderOf(r), in.name))
 }
 
 // payIfFirst takes the order for a serial number. A repeat is refused, and does
 // not learn what became of the first.
-func (in instance) payIfFirst(w http.ResponseWriter, r *http.Request) {
+func (in *instance) payIfFirst(w http.ResponseWriter, r *http.Request) {
 	o := orderOf(r)
 	switch first, err := in.once.First(r.Context(), onceward.Key{Scope: o.visitor, ID: o.number}, 24*time.Hour); {
 	case err != nil:
@@ -80,7 +91,7 @@ func (in instance) payIfFirst(w http.ResponseWriter, r *http.Request) {
 }
 
 // payIfUnpaid looks, then acts, which only the lock makes safe.
-func (in instance) payIfUnpaid(w http.ResponseWriter, r *http.Request) {
+func (in *instance) payIfUnpaid(w http.ResponseWriter, r *http.Request) {
 	var made *charge
 	o := orderOf(r)
 	err := in.locks.With(r.Context(), "order:"+o.visitor+":"+o.number, func(context.Context, int64) error {

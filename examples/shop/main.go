@@ -1,7 +1,7 @@
 // Shop runs two instances of a shop on one Redis, storms them with duplicate
-// requests, and then serves a page on which to try a double click by hand.
+// requests, and then serves a checkout in which to try a double click or a crash by hand.
 //
-// It uses an embedded Redis unless REDIS_URL is set. instance.go is the part to copy.
+// It uses an embedded Redis unless REDIS_URL is set. instance.go and checkout.go are the parts to copy.
 package main
 
 import (
@@ -22,7 +22,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
-	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/examples/internal/demo"
 )
 
@@ -57,6 +56,7 @@ func run(ctx context.Context, redisURL, addr string, drillOnly bool, out io.Writ
 			return err
 		}
 	}
+	fmt.Fprintf(out, "Onceward makes an action happen once across the instances of a service. Expect one charge in each protected row.\n")
 	fmt.Fprintf(out, "Two instances share %s. Each row sends %d copies of one request at once, half to each.\n\n", store, duplicates)
 	if err := s.drill(ctx, out); err != nil || drillOnly {
 		return err
@@ -74,27 +74,18 @@ func run(ctx context.Context, redisURL, addr string, drillOnly bool, out io.Writ
 // A shop's instances have only Redis and the bank in common.
 type shop struct {
 	bank      bank
-	instances []*url.URL
+	instances []*machine
 	closers   []func(context.Context) error
 }
 
 func (s *shop) addInstance(ctx context.Context, name string, rdb *redis.Client) error {
 	s.closers = append(s.closers, func(context.Context) error { return rdb.Close() })
-	c, err := onceward.New(rdb, onceward.Config{})
-	if err != nil {
-		return err
+	m := &machine{name: name, rdb: rdb, bank: &s.bank}
+	s.instances, s.closers = append(s.instances, m), append(s.closers, m.stop)
+	err := m.start(ctx)
+	if err == nil {
+		m.url, err = s.serve(ctx, anyPort, m)
 	}
-	s.closers = append(s.closers, c.Shutdown)
-	if err := c.Check(ctx); err != nil {
-		return err
-	}
-
-	handler, err := newInstance(name, c, &s.bank)
-	if err != nil {
-		return err
-	}
-	at, err := s.serve(ctx, anyPort, handler)
-	s.instances = append(s.instances, at)
 	return err
 }
 

@@ -29,6 +29,7 @@ func Example() {
 		fmt.Println(err)
 	}
 	// Output:
+	// Onceward makes an action happen once across the instances of a service. Expect one charge in each protected row.
 	// Two instances share an embedded Redis. Each row sends 100 copies of one request at once, half to each.
 	//
 	// PROTECTION             CHARGES   REPLAYED   REFUSED   AS EXPECTED
@@ -86,6 +87,7 @@ func TestBadRedisIsRefusedWithItsCause(t *testing.T) {
 type browser struct {
 	http.Client
 	front *url.URL
+	drop  bool
 }
 
 func openShop(t *testing.T) (front *url.URL) {
@@ -106,7 +108,7 @@ func openShop(t *testing.T) (front *url.URL) {
 }
 
 func visit(t *testing.T, front *url.URL) *browser {
-	b := &browser{http.Client{Jar: must.Get(cookiejar.New(nil))}, front}
+	b := &browser{http.Client{Jar: must.Get(cookiejar.New(nil))}, front, false}
 	if _, page, err := b.send(t, http.MethodGet, "/"); err != nil || !strings.Contains(page, "Pay $42.00") {
 		t.Fatalf("the page is %q, %v", page, err)
 	}
@@ -116,6 +118,10 @@ func visit(t *testing.T, front *url.URL) *browser {
 func (b *browser) send(t *testing.T, method, path string) (instance, body string, _ error) {
 	request := must.Get(http.NewRequestWithContext(t.Context(), method, b.front.String()+path, nil))
 	request.Header.Set(oncehttp.KeyHeader, "k")
+	if b.drop {
+		request.Header.Set(dropHeader, "1")
+	}
+	b.drop = false
 	response := must.Get(b.Do(request))
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
@@ -131,15 +137,16 @@ func TestRetryAfterADroppedResponseReachesTheOtherInstance(t *testing.T) {
 		charges int
 	}{{"unprotected", 2}, {"key", 1}, {"key", 1}} {
 		b := visit(t, front)
-		b.Jar.SetCookies(front, []*http.Cookie{{Name: dropCookie, Value: "1"}})
+		b.drop = true
 		if _, body, err := b.send(t, http.MethodPost, "/orders/7/pay/"+test.route); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("the response was not dropped: %q, %v", body, err)
 		}
 		instance, receipt, err := b.send(t, http.MethodPost, "/orders/7/pay/"+test.route)
-		_, ledger, _ := b.send(t, http.MethodGet, "/orders/7/charges")
+		_, ledger, _ := b.send(t, http.MethodGet, "/activity")
 
-		var charges []charge
-		must.Do(errors.Join(err, json.Unmarshal([]byte(ledger), &charges)))
+		var seen activity
+		must.Do(errors.Join(err, json.Unmarshal([]byte(ledger), &seen)))
+		charges := seen.Charges
 		if len(charges) != test.charges || charges[0].Instance == instance || !strings.Contains(ledger, strings.TrimSpace(receipt)) {
 			t.Errorf("%s: instance %s answered %s, and the ledger is %s", test.route, instance, receipt, ledger)
 		}

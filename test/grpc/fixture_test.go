@@ -4,10 +4,12 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
 
+	"connectrpc.com/connect"
 	"github.com/redis/go-redis/v9"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
@@ -17,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/contrib/onceconnect"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncegrpc"
@@ -49,6 +52,7 @@ type setup struct {
 	redis   *rig.Deployment       // a shared miniredis by default
 	rdb     redis.UniversalClient // a client of redis by default
 	handler handler               // by default, one that numbers its answers
+	connect bool                  // the server is Connect's
 	twice   bool                  // the interceptor is chained to itself
 }
 
@@ -83,18 +87,23 @@ func serve(t *testing.T, with setup) *service {
 	if with.twice {
 		chain = append(chain, interceptor)
 	}
-	server := grpc.NewServer(grpc.ChainUnaryInterceptor(chain...), grpc.WaitForHandlers(true))
-	server.RegisterService(describe(func(ctx context.Context, request *message) (*message, error) {
+	counted := func(ctx context.Context, request *message) (*message, error) {
 		run := s.runs.Add(1)
 		if with.handler != nil {
 			return with.handler(ctx, request)
 		}
 		return &message{ServingData: "receipt " + strconv.FormatInt(run, 10)}, nil
-	}), nil)
+	}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must.OK(t, err)
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
+	if with.connect || overConnect {
+		serveConnect(t, listener, slices.Repeat([]connect.Interceptor{must.Get(onceconnect.NewServerInterceptor(client, with.config))}, len(chain)), counted)
+	} else {
+		server := grpc.NewServer(grpc.ChainUnaryInterceptor(chain...), grpc.WaitForHandlers(true))
+		server.RegisterService(describe(counted), nil)
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(server.Stop)
+	}
 
 	s.addr = listener.Addr().String()
 	s.ClientConn = dial(t, s.addr)

@@ -2,6 +2,7 @@ package web
 
 import (
 	"bufio"
+	"context"
 	"flag"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
 	"github.com/onceward/onceward/internal/testkit/must"
@@ -51,67 +53,105 @@ func (tb tab) awaitColumn(cells, sorted string) {
 	})
 }
 
-func TestTheExampleShopChargesTwiceOnlyWithoutProtection(t *testing.T) {
+func (tb tab) click(id string) { tb.eval(`document.getElementById("` + id + `").click()`) }
+
+func send[P any](tb tab, call func(context.Context) (P, error)) {
+	run(tb, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := call(ctx)
+		return err
+	}))
+}
+
+func TestTheExampleShop(t *testing.T) {
 	t.Parallel()
-	const outcomes, answeredBy = "#requests td:nth-child(4)", "#requests td:nth-child(2)"
+	const outcomes, answeredBy, charged, replayed = "#requests td:nth-child(4)", "#requests td:nth-child(2)", "Charged once: $42.00", "Replayed: nothing was charged again"
 	browser, url := startBrowser(t), startExample(t)
+	open := func(t *testing.T) tab {
+		tb := openTab(t, browser, url)
+		run(tb, chromedp.EmulateViewport(1100, 900))
+		tb.awaitText("Not charged")
+		return tb
+	}
 
-	for _, test := range []struct {
-		name, second, verdict string
-		protected             bool
-	}{
-		{name: "protection off", second: "Charged", verdict: "Charged 2 times: $84.00"},
-		{name: "protection on", second: "Replayed", verdict: "Charged once: $42.00", protected: true},
-	} {
-		open := func(t *testing.T) tab {
-			tb := openTab(t, browser, url)
-			run(tb, chromedp.EmulateViewport(1100, 720, chromedp.EmulateScale(1.5)))
-			tb.awaitText("Not charged")
-			if !test.protected {
-				tb.eval(`document.querySelector("#protection").click()`)
-			}
-			return tb
-		}
-		dropResponse := func(tb tab) {
-			tb.eval(`document.querySelector("#drop").click()`)
-			tb.payButton()()
-			tb.awaitText("Response lost")
-			tb.refresh()
-			tb.awaitText("Charged once")
-			tb.want(`document.querySelector("#drop").checked`, "false")
-		}
-
-		t.Run(test.name+"/double click", func(t *testing.T) {
+	for _, test := range []struct{ name, second, verdict string }{{"off", "Charged", "Charged 2 times: $84.00"}, {"on", replayed, charged}} {
+		t.Run("protection "+test.name, func(t *testing.T) {
 			tb := open(t)
+			if test.name == "off" {
+				tb.click("protection")
+			}
 			click := tb.payButton()
 			click()
 			click()
 			tb.awaitColumn(outcomes, "Charged,"+test.second)
 			tb.awaitColumn(answeredBy, "Instance A,Instance B")
-			tb.refresh()
 			tb.awaitText(test.verdict)
 
-			if *screenshot != "" && test.protected {
-				dropResponse(tb)
-				tb.payButton()()
-				tb.awaitColumn(outcomes, "Charged,Replayed,Replayed,Response lost")
-				run(tb, chromedp.MouseClickXY(1, 1))
-				must.Do(os.WriteFile(*screenshot, run(tb, chromedp.CaptureScreenshot()), 0o600))
-			}
-
-			tb.eval(`document.querySelector("#new-order").click()`)
-			tb.awaitText("Not charged")
-			tb.payButton()()
-			tb.awaitColumn(outcomes, "Charged")
-		})
-
-		t.Run(test.name+"/dropped response and refresh", func(t *testing.T) {
-			tb := open(t)
-			dropResponse(tb)
-			tb.payButton()()
+			earlier := tb.eval(`document.querySelector("#order").textContent`)
+			tb.click("new-order")
+			tb.click("drop")
+			tb.click("pay")
+			tb.awaitText("Response lost")
+			tb.refresh()
+			tb.awaitText(charged)
+			tb.click("pay")
 			tb.awaitColumn(outcomes, test.second+",Response lost")
-			tb.refresh()
 			tb.awaitText(test.verdict)
+			tb.awaitText(earlier) // in the ledger
 		})
 	}
+
+	t.Run("second tab", func(t *testing.T) {
+		first := open(t)
+		second := openTab(t, browser, first.eval("location.href"))
+		first.click("drop")
+		second.click("pay")
+		second.awaitColumn(outcomes, "Charged")
+		first.click("drop")
+		first.click("pay")
+		first.awaitColumn(outcomes, replayed)
+		second.awaitText(charged)
+	})
+
+	t.Run("reload while paying, and a new order offline", func(t *testing.T) {
+		tb := open(t)
+		tb.click("pay")
+		tb.awaitText("Reserved the kettle")
+		tb.refresh()
+		tb.awaitText(charged)
+		tb.eval(`window.fetch = () => Promise.reject(new TypeError("offline"))`)
+		tb.click("new-order")
+		tb.want(`document.querySelector("#verdict").textContent.includes("once")`, "false")
+	})
+
+	t.Run("narrow, in forced colours, with storage blocked", func(t *testing.T) {
+		tb := open(t)
+		run(tb, chromedp.EmulateViewport(320, 568))
+		send(tb, func(ctx context.Context) (struct{}, error) {
+			return chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "forced-colors", Value: "active"}}})
+		})
+		tb.want(`getComputedStyle(document.querySelector("#kill")).appearance`, "auto")
+		tb.eval(`Object.defineProperty(window, "sessionStorage", { get() { throw new Error("blocked") } }) && ""`)
+		tb.click("pay")
+		tb.click("pay")
+		tb.awaitColumn(outcomes, "Charged,"+replayed)
+		tb.want(`document.querySelector("#latest").getBoundingClientRect().top < innerHeight`, "true")
+		tb.want(`[...document.querySelectorAll("td")].every((cell) => cell.getBoundingClientRect().right <= 320)`, "true")
+	})
+
+	t.Run("killed instance", func(t *testing.T) {
+		tb := open(t)
+		tb.click("kill")
+		tb.click("pay")
+		tb.awaitText("The instance died")
+		tb.awaitText("Found the charge at the bank")
+		tb.awaitText("Sent the e-mail")
+		tb.want(`((rows) => rows[0].cells[1].textContent !== rows[5].cells[1].textContent)(document.querySelector("#steps").rows)`, "true")
+		tb.click("pay")
+		tb.awaitText(replayed)
+		tb.awaitText(charged)
+		if *screenshot != "" {
+			tb.click("pay")
+			must.Do(os.WriteFile(*screenshot, run(tb, chromedp.CaptureScreenshot()), 0o600))
+		}
+	})
 }

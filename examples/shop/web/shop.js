@@ -1,96 +1,135 @@
 // Pay is never disabled and nothing is retried by itself, so that every duplicate is the visitor's own.
 "use strict";
 
+const LOOK_EVERY_MS = 300;
+
 const element = (id) => document.getElementById(id);
 const dollars = (cents) => (cents / 100).toLocaleString("en-US", { style: "currency", currency: "USD" });
 
-const newOrder = (isProtected) => ({ number: 100_000 + Math.floor(Math.random() * 900_000), isProtected, requests: [] });
+/** Storage only keeps the list of clicks through a reload, and may be blocked. */
+function withStorage(use) {
+  try {
+    return use(sessionStorage);
+  } catch {
+    return undefined;
+  }
+}
 
-let order = JSON.parse(sessionStorage.getItem("order")) ?? newOrder(true);
+const address = new URLSearchParams(location.search);
+let order = {
+  number: address.get("order"),
+  isProtected: address.get("protection") !== "off",
+  token: Promise.resolve(element("checkout").elements.onceward_token.value),
+};
+order.requests = withStorage((s) => JSON.parse(s.getItem(order.number))) ?? [];
 for (const request of order.requests) {
   if (request.outcome === "Waiting") Object.assign(request, { outcome: "Page left", tone: "warn" });
 }
+let activity = { charges: [], events: [] };
+let reachable = true;
 
-function send({ number, isProtected }) {
-  if (!isProtected) return fetch(`/orders/${number}/pay/unprotected`, { method: "POST" });
-  // The action's name keeps one key for this order, through every click and refresh.
-  return onceward.fetch(`/orders/${number}/pay/key`, { method: "POST" }, { action: `pay ${number}`, attempts: 1 });
+function tokenFor(order) {
+  return (order.token ??= fetch("/form-tokens", { method: "POST" })
+    .then(async (response) => (await response.json()).token)
+    .catch((error) => {
+      order.token = undefined;
+      throw error;
+    }));
 }
 
-async function pay() {
+/** A switch is for one request. */
+function spend(id, header) {
+  const { checked } = element(id);
+  element(id).checked = false;
+  return checked ? { [header]: "1" } : {};
+}
+
+async function send(order) {
+  const headers = { ...spend("drop", "Shop-Drop"), ...spend("kill", "Shop-Kill") };
+  if (!order.isProtected) return fetch(`/orders/${order.number}/pay/unprotected`, { method: "POST", headers });
+  const body = new URLSearchParams({ onceward_token: await tokenFor(order) });
+  return fetch(`/orders/${order.number}/checkout`, { method: "POST", headers, body });
+}
+
+async function pay(event) {
+  event.preventDefault();
   const request = { outcome: "Waiting" };
   order.requests.push(request);
-  showOrder();
+  show();
+  element("latest").scrollIntoView({ block: "nearest" });
   try {
-    const response = await send(order);
-    const body = await response.json();
-    Object.assign(request, { instance: response.headers.get("Shop-Instance"), receipt: body.id }, outcomeOf(response, body));
+    Object.assign(request, await outcomeOf(await send(order)));
   } catch {
     Object.assign(request, { outcome: "Response lost", tone: "warn" });
   }
-  await show();
+  show();
 }
 
-function outcomeOf(response, body) {
-  if (!response.ok) return { outcome: body.title, tone: "bad" };
-  if (response.headers.has("Idempotent-Replayed")) return { outcome: "Replayed", tone: "calm" };
-  return { outcome: "Charged", tone: "good" };
+async function outcomeOf(response) {
+  if (response.status === 502) return { outcome: "The instance died", tone: "warn" };
+  const instance = response.headers.get("Shop-Instance");
+  if (!response.ok) return { instance, outcome: "Not finished yet", tone: "warn" };
+  const receipt = (await response.json()).id;
+  if (response.headers.has("Idempotent-Replayed")) return { instance, receipt, outcome: "Replayed: nothing was charged again", tone: "calm" };
+  return { instance, receipt, outcome: "Charged", tone: "good" };
 }
 
-function tag(text, tone = "", node = document.createElement("span")) {
-  return Object.assign(node, { textContent: text, className: `tag ${tone}` });
+const tag = (text, tone = "") => Object.assign(document.createElement("span"), { textContent: text, className: `tag ${tone}` });
+
+/** Leaves alone what has not changed, or a screen reader would say it again at each look. */
+function update(id, build) {
+  const fresh = element(id).cloneNode();
+  build(fresh);
+  if (fresh.innerHTML !== element(id).innerHTML) element(id).replaceChildren(...fresh.childNodes);
 }
 
 function fill(id, rows) {
-  element(id).replaceChildren();
-  for (const cells of rows) {
-    const row = element(id).insertRow();
-    for (const cell of cells) row.insertCell().append(cell);
-  }
+  update(id, (body) => {
+    for (const cells of rows) {
+      const row = body.insertRow();
+      for (const cell of cells) row.insertCell().append(cell);
+    }
+  });
 }
 
-function showOrder() {
-  sessionStorage.setItem("order", JSON.stringify(order));
+function verdict(charges) {
+  const total = dollars(charges.reduce((sum, c) => sum + c.cents, 0));
+  if (!reachable) return tag("The shop cannot be reached", "warn");
+  if (charges.length === 0) return tag("Not charged");
+  return charges.length === 1 ? tag(`Charged once: ${total}`, "good") : tag(`Charged ${charges.length} times: ${total}`, "bad");
+}
+
+function show() {
+  const ours = (entry) => entry.order === order.number;
+  const latest = order.requests.at(-1);
+  withStorage((s) => s.setItem(order.number, JSON.stringify(order.requests)));
   element("order").textContent = order.number;
   element("protection").checked = order.isProtected;
-  element("drop").checked = document.cookie.split("; ").includes("drop=1");
+  element("kill").disabled = !order.isProtected;
+  update("verdict", (node) => node.append(verdict(activity.charges.filter(ours))));
+  update("latest", (node) => latest && node.append(tag(latest.outcome, latest.tone), " ", verdict(activity.charges.filter(ours))));
+  fill("ledger", activity.charges.map((c) => [c.id, c.order, `Instance ${c.instance}`, dollars(c.cents)]));
+  fill("steps", activity.events.filter(ours).map((e) => [e.text, `Instance ${e.instance}`]));
   fill("requests", order.requests.map(({ instance, receipt, outcome, tone }, i) =>
     [`Click ${i + 1}`, instance ? `Instance ${instance}` : "–", receipt ?? "–", tag(outcome, tone)]));
 }
 
-let latestLook = 0;
-
-async function showLedger() {
-  const look = ++latestLook;
-  const charges = await fetch(`/orders/${order.number}/charges`).then((r) => r.json()).catch(() => undefined);
-  if (look !== latestLook) return; // a newer answer is on its way
-  if (!charges) return tag("The shop is closed", "bad", element("verdict"));
-
-  fill("ledger", charges.map((c) => [c.id, `Instance ${c.instance}`, new Date(c.at).toLocaleTimeString(), dollars(c.cents)]));
-  const total = dollars(charges.reduce((sum, c) => sum + c.cents, 0));
-  if (charges.length === 0) tag("Not charged", "", element("verdict"));
-  else if (charges.length === 1) tag(`Charged once: ${total}`, "good", element("verdict"));
-  else tag(`Charged ${charges.length} times: ${total}`, "bad", element("verdict"));
-}
-
-function show() {
-  showOrder();
-  return showLedger();
+/** A checkout goes on without the page, so the page keeps looking. */
+async function watch() {
+  const seen = await fetch("/activity").then((response) => response.json()).catch(() => undefined);
+  [activity, reachable] = [seen ?? activity, seen !== undefined];
+  show();
+  setTimeout(watch, LOOK_EVERY_MS);
 }
 
 function startOrder() {
-  onceward.forget();
-  order = newOrder(element("protection").checked);
+  order = { number: String(100_000 + Math.floor(Math.random() * 900_000)), isProtected: element("protection").checked, requests: [] };
+  history.replaceState(null, "", `?order=${order.number}${order.isProtected ? "" : "&protection=off"}`);
   show();
 }
 
-element("pay").addEventListener("click", pay);
+element("checkout").addEventListener("submit", pay);
 element("new-order").addEventListener("click", startOrder);
 element("protection").addEventListener("change", startOrder);
-element("drop").addEventListener("change", ({ target }) => {
-  document.cookie = `drop=1; path=/; samesite=strict; max-age=${target.checked ? 3600 : 0}`;
-});
-
 show();
-// A payment that a refresh cut off is still being made.
-if (order.requests.at(-1)?.outcome === "Page left") setTimeout(showLedger, 1000);
+watch();
