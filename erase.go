@@ -2,6 +2,7 @@ package onceward
 
 import (
 	"context"
+	"strings"
 
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/engine"
@@ -43,19 +44,14 @@ func (c *Client) Erase(ctx context.Context, scope string) (erasure Erasure, _ er
 }
 
 func (erasure *Erasure) erase(ctx context.Context, e *engine.Engine, scope string, names []string) error {
-	var erasing, asking []*runner.Op
-	flowOf := make(map[string]*runner.Op) // by the name of each record: the status of its flow, if it has one
+	var asking, erasing, closing []*runner.Op
+	flowOf := make(map[string]*flowCheck) // by the name of each record; nil if it belongs to no flow
 	for _, name := range names {
-		key, ok := keyOf(e.Keys, name)
-		if !ok || key.Scope != scope {
-			continue
-		}
-		if key.Kind == StepKind {
-			key.Kind, key.ID = FlowKind, keys.FlowOfStep(key.ID)
-		}
-		if flowOf[name] = nil; key.Kind == FlowKind {
-			flowOf[name] = record.StatusOp(key.record(e.Keys), false)
-			asking = append(asking, flowOf[name])
+		if key, ok := keyOf(e.Keys, name); ok && key.Scope == scope {
+			if flowOf[name] = nil; key.ofFlow() {
+				flowOf[name] = checkFlow(e, key)
+				asking = append(asking, flowOf[name].record, flowOf[name].ledger)
+			}
 		}
 	}
 	if err := e.Runner.DoAll(ctx, asking); err != nil {
@@ -63,14 +59,17 @@ func (erasure *Erasure) erase(ctx context.Context, e *engine.Engine, scope strin
 	}
 	for name, flow := range flowOf {
 		if flow != nil {
-			if seen, _, _ := record.ParseStatus(flow.Reply()); seen.State == record.Running || seen.State == record.Unknown {
+			seen, _, _ := record.ParseStatus(flow.record.Reply())
+			if hasLedger := flow.ledger.Reply() != "-"; seen.State != record.Done && (hasLedger || seen.State != record.Absent) {
 				erasure.Skipped++
 				continue
+			} else if hasLedger { // its process died before it could remove the input
+				closing = append(closing, runner.NewOp(lua.FlowClose, flow.keys.Params("")...))
 			}
 		}
 		erasing = append(erasing, runner.NewOp(lua.RecordErase, name, result.Erased.String()))
 	}
-	if err := e.Runner.DoAll(ctx, erasing); err != nil {
+	if err := e.Runner.DoAll(ctx, append(closing, erasing...)); err != nil {
 		return err
 	}
 	for _, op := range erasing {
@@ -82,4 +81,19 @@ func (erasure *Erasure) erase(ctx context.Context, e *engine.Engine, scope strin
 		}
 	}
 	return nil
+}
+
+// A flowCheck asks whether the flow that a record belongs to has finished.
+type flowCheck struct {
+	keys           keys.LedgerKeys
+	record, ledger *runner.Op
+}
+
+func checkFlow(e *engine.Engine, key Key) *flowCheck {
+	if key.Kind == StepKind {
+		key.Kind, key.ID = FlowKind, keys.FlowOfStep(key.ID)
+	}
+	name, id, _ := strings.Cut(key.ID, "/")
+	ledger := e.Keys.ForLedger(name, key.Scope, id)
+	return &flowCheck{ledger, record.StatusOp(key.record(e.Keys), false), runner.NewOp(lua.FlowRead, ledger.Params("")...)}
 }

@@ -16,6 +16,7 @@ import (
 	. "github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
+	"github.com/onceward/onceward/lua"
 )
 
 func sealingWith(letters string) Setting {
@@ -97,4 +98,16 @@ func TestEraseRemovesOneScopesContentsAndKeepsTheFacts(t *testing.T) {
 		in.WantReplay(onceward.Key{Scope: "ab", ID: "result"}, "kept")
 		d.CheckExpiry(t)
 	}
+}
+
+func TestResentFinishDoesNotBringBackWhatWasErased(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	in, key := New(t, d), onceward.Key{Scope: "a", ID: "1"}
+	trap := in.Relay.HoldReply(Script(t, d, lua.RecordFinish))
+	call := in.GoDo(t.Context(), key, Return("private", nil))
+	trap.Wait(t)
+	Equal(t, "the erasure", must.Get(New(t, d).Erase(t.Context(), "a")), onceward.Erasure{Erased: 1})
+	in.Relay.Cut()
+	call.Value()
+	in.WantError(key, onceward.ErrResultLost)
 }

@@ -47,11 +47,13 @@ func (k Key) check() error {
 	if k.Kind != "" && recordKinds[k.Kind] == "" {
 		return errs.Invalid("the key's Kind is none that this release knows")
 	}
-	if k.Kind == FlowKind || k.Kind == StepKind {
+	if k.ofFlow() {
 		return nil // package flow has checked the parts, which together may be longer
 	}
 	return check.Key(k.Scope, k.ID)
 }
+
+func (k Key) ofFlow() bool { return k.Kind == FlowKind || k.Kind == StepKind }
 
 // record is the name of k's record in Redis.
 func (k Key) record(names keys.Namer) string { return names.Key(recordKinds[k.Kind], k.Scope, k.ID) }

@@ -92,7 +92,7 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 	switch value, err := j.fn(ctx); {
 	case errs.IsNotDone(err):
 		return nothingHappened, zero, errs.FromRun(err)
-	case (err == nil || AsFinal(err) != nil) && j.options.Rerun && run.Provisional.Load():
+	case (err == nil || AsFinal(err) != nil) && j.options.Rerun && run.Provisional.Load() && !j.key.ofFlow():
 		return provisional, value, err
 	case err == nil || AsFinal(err) != nil:
 		return answered, value, err
@@ -157,7 +157,10 @@ func (j *job[T]) record(ctx context.Context, run *record.Run, how ending, value 
 
 func (j *job[T]) finish(ctx context.Context, run *record.Run, outcome result.Outcome) {
 	if j.engine.Abandon == nil || !j.engine.Abandon() {
-		j.report(run.Finish(ctx, outcome, j.options.Retention))
+		err := run.Finish(ctx, outcome, j.options.Retention)
+		if j.report(err); j.options.Unsaved != nil {
+			*j.options.Unsaved = err != nil
+		}
 	}
 }
 

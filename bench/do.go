@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/testkit/rig"
@@ -21,7 +22,18 @@ const (
 
 func doRows() []row {
 	return []row{
-		{name: "Do, first run", callers: allCallers, sides: doSides(small, atLeast(0.7, 3, 5))},
+		{name: "Do, first run", callers: allCallers, sides: func(l *lab) []side {
+			s := l.redis(rig.Single)
+			return []side{s.do(small), s.doByHand(small).against(atLeast(0.7, 3, 5)), s.doOnRueidis(small).against(atLeast(0.8, 1.6, 1.6))}
+		}},
+		{name: "Do, 5% repeats", stored: 1000, fresh: 95, sides: doSides(small, nil)},
+		{name: "Do, 50% repeats", stored: 1000, fresh: 50, sides: doSides(small, nil)},
+		{name: "Do, 1 KB, sealed", callers: []int{1, 64}, sides: func(l *lab) []side {
+			s := l.redis(rig.Single)
+			sealing := must(onceward.New(s.goRedis(), onceward.Config{EncryptionKeys: [][]byte{make([]byte, 32)}}))
+			l.Cleanup(func() { _ = sealing.Close() })
+			return []side{ours(do(sealing, 1<<10)), {name: "not sealed", call: do(s.onceward(), 1<<10), target: atLeast(0.85, 0.85, 0)}}
+		}},
 		{name: "Do, replay", callers: allCallers, stored: 1000, sides: replaySides(small, atLeast(0.7, 2, 3))},
 		{name: "Do, first run, 1 ms away", callers: allCallers, sides: func(l *lab) []side {
 			s := l.distantRedis()
@@ -29,7 +41,7 @@ func doRows() []row {
 		}},
 		{name: "Do, replay of one hot key", stored: 1, sides: replaySides(small, nil)},
 		{name: "Do, first run, 10 KB", sides: doSides(medium, nil)},
-		{name: "Do, replay, 10 KB", stored: 1000, sides: replaySides(medium, nil)},
+		{name: "Do, replay, 10 KB", stored: 1000, sides: replaySides(medium, targets{64: 1.3})},
 		{name: "Do, first run, 1 MB", sides: doSides(large, nil)},
 		{name: "Do, replay, 1 MB", stored: 64, sides: replaySides(large, nil)},
 		{name: "Do, 100 B beside fifty of 1 MB a second", sides: smallBesideLarge},
@@ -119,4 +131,17 @@ func doByHand(rdb redis.Cmdable, size int) call {
 		}
 		return rdb.Set(ctx, key, result, retention).Err()
 	}
+}
+
+func (s *site) doOnRueidis(size int) side {
+	client, receiptOf := must(rueidis.NewClient(s.rueidisOption())), receipts(size)
+	s.lab.Cleanup(client.Close)
+	return side{name: "SETNX then SET on rueidis", call: func(ctx context.Context, j job) error {
+		key := j.plainKey()
+		if err := client.Do(ctx, client.B().Set().Key(key).Value("running").Nx().Ex(retention).Build()).Error(); err != nil {
+			return err
+		}
+		result := must(json.Marshal(receiptOf(j)))
+		return client.Do(ctx, client.B().Set().Key(key).Value(rueidis.BinaryString(result)).Ex(retention).Build()).Error()
+	}}
 }

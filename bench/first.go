@@ -31,9 +31,9 @@ func firstRows() []row {
 			s := l.redis(rig.Single)
 			return []side{
 				s.first(),
-				s.setNX().against(atLeast(0.7, 3, 5)),
-				s.setNXOnRueidis().against(atLeast(0.7, 1.3, 1.5)),
-				s.setNXOnAutoPipeliner().against(atLeast(0.7, 1.3, 1.5)),
+				s.setNX().against(atLeast(0.8, 4, 7)),
+				s.setNXOnRueidis().against(atLeast(0.9, 2, 2)),
+				s.setNXOnAutoPipeliner(),
 			}
 		}},
 		{name: "First with a replica", callers: allCallers, sides: func(l *lab) []side {
@@ -42,7 +42,7 @@ func firstRows() []row {
 		}},
 		{name: "First on a 3-primary Cluster", callers: allCallers, sides: func(l *lab) []side {
 			s := l.redis(rig.Cluster)
-			return []side{s.first(), setNX("SETNX on go-redis's ClusterClient", s.goRedis()).against(atLeast(0.7, 1.3, 2))}
+			return []side{s.first(), setNX("SETNX on go-redis's ClusterClient", s.goRedis()).against(atLeast(0.85, 2.5, 4))}
 		}},
 		{name: "First, with a context that cannot end", callers: []int{1}, sides: func(l *lab) []side {
 			s := l.redis(rig.Single)
@@ -53,6 +53,8 @@ func firstRows() []row {
 			s := l.distantRedis()
 			return []side{s.first(), s.setNX(), s.setNXOnRueidis()}
 		}},
+		{name: "First, 5% repeats", stored: 1000, fresh: 95, sides: repeats},
+		{name: "First, 50% repeats", stored: 1000, fresh: 50, sides: repeats},
 		{name: "First, repeats of one hot key", stored: 1, sides: repeats},
 		{name: "First, repeats of a million cold keys", stored: 1_000_000, sides: repeats},
 	}

@@ -15,6 +15,7 @@ import (
 	fiberredis "github.com/gofiber/storage/redis/v3"
 	"github.com/valyala/fasthttp"
 
+	"github.com/onceward/onceward/contrib/oncefiber"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/oncehttp"
 )
@@ -31,8 +32,13 @@ func httpRows() []row {
 	return []row{
 		{name: "HTTP middleware, 1 KB", callers: allCallers, sides: sides(1<<10, atLeast(1, 2, 3))},
 		{name: "HTTP middleware, 1 KB, replay", stored: 1000, sides: sides(1<<10, targets{64: 2})},
-		{name: "HTTP middleware, 256 KB", sides: sides(256<<10, nil)},
-		{name: "HTTP middleware, 256 KB, replay", stored: 64, sides: sides(256<<10, nil)},
+		{name: "oncefiber, 1 KB", callers: []int{1, 64}, sides: func(l *lab) []side {
+			s, order := l.redis(rig.Single), orderJSON(1<<10)
+			once := must(oncefiber.Idempotency(s.onceward(), oncefiber.Config{Scope: func(fiber.Ctx) string { return scope }}))
+			return []side{ours(underFiber(once, order)), s.fiber(order)}
+		}},
+		{name: "HTTP middleware, 256 KB", sides: sides(256<<10, targets{64: 0.7})},
+		{name: "HTTP middleware, 256 KB, replay", stored: 64, sides: sides(256<<10, targets{64: 0.7})},
 	}
 }
 
@@ -114,12 +120,16 @@ func (x *exchange) WriteHeader(status int) { x.status = status }
 // fiber is scoped as its manual advises. It does less than Onceward: it does not
 // compare bodies, and its default lock keeps out duplicates in one process only.
 func (s *site) fiber(order []byte) side {
-	app := fiber.New()
-	app.Use(idempotency.New(idempotency.Config{
+	return side{name: "Fiber's, on Redis", call: underFiber(idempotency.New(idempotency.Config{
 		Storage:   fiberredis.NewFromConnection(s.goRedis()),
 		KeyHeader: oncehttp.KeyHeader,
 		KeyScope:  func(fiber.Ctx) string { return scope },
-	}))
+	}), order)}
+}
+
+func underFiber(middleware fiber.Handler, order []byte) call {
+	app := fiber.New()
+	app.Use(middleware)
 	app.Post("/orders", func(c fiber.Ctx) error {
 		if c.Get(repeatHeader) != "" {
 			return errRanTwice
@@ -132,7 +142,7 @@ func (s *site) fiber(order []byte) side {
 	handler := app.Handler()
 
 	exchanges := sync.Pool{New: func() any { return new(fasthttp.RequestCtx) }}
-	return side{name: "Fiber's, on Redis", call: func(_ context.Context, j job) error {
+	return func(_ context.Context, j job) error {
 		x := exchanges.Get().(*fasthttp.RequestCtx)
 		defer exchanges.Put(x)
 		x.Request.Reset()
@@ -148,7 +158,7 @@ func (s *site) fiber(order []byte) side {
 		x.Request.SetBodyRaw(order)
 		handler(x)
 		return expectCreated(x.Response.StatusCode(), string(x.Response.Header.Peek("Location")) == j.id && bytes.Equal(x.Response.Body(), order))
-	}}
+	}
 }
 
 func expectCreated(status int, rightContent bool) error {

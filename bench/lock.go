@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -20,16 +21,55 @@ func lockRows() []row {
 			s := l.redis(rig.Single)
 			return []side{
 				s.locks().uncontended(),
-				s.redsync().uncontended().against(atLeast(0.7, 3, 4)),
+				s.redsync().uncontended().against(atLeast(0.9, 3, 4)),
 				s.redislock().uncontended().against(atLeast(0.7, 3, 4)),
-				s.rueidislock().uncontended().against(atLeast(0.8, 2, 2)),
+				s.rueidislock().uncontended().against(atLeast(1, 2, 2)),
 			}
+		}},
+		{name: "Semaphore", callers: []int{1, 64}, sides: func(l *lab) []side {
+			s := l.redis(rig.Single)
+			permits := must(lock.NewSemaphore(s.onceward(), 5, lock.Config{}))
+			return s.besidePlainLock(func(ctx context.Context, j job) (*lock.Held, error) { return permits.Acquire(ctx, j.id, 2) })
+		}},
+		{name: "Read lock", callers: []int{1, 64}, sides: func(l *lab) []side {
+			s := l.redis(rig.Single)
+			rw := must(lock.NewRW(s.onceward(), lock.Config{}))
+			return s.besidePlainLock(func(ctx context.Context, _ job) (*lock.Held, error) { return rw.RLock(ctx, "catalogue") })
+		}},
+		{name: "Read lock beside 10,000 holders", sides: func(l *lab) []side {
+			s := l.redis(rig.Single)
+			l.resets = nil
+			return []side{ours(s.readAmong(10_000)), {name: "beside 100", call: s.readAmong(100), target: targets{64: 0.01}}}
 		}},
 		{name: "Lock and unlock, 1 ms away", sides: func(l *lab) []side {
 			s := l.distantRedis()
 			return []side{s.locks().uncontended(), s.redsync().uncontended(), s.rueidislock().uncontended()}
 		}},
 	}
+}
+
+func holdBriefly(take func(context.Context, job) (*lock.Held, error)) call {
+	return func(ctx context.Context, j job) error {
+		held, err := take(ctx, j)
+		if err != nil {
+			return err
+		}
+		return held.Unlock(ctx)
+	}
+}
+
+func (s *site) besidePlainLock(take func(context.Context, job) (*lock.Held, error)) []side {
+	plain := s.locks().uncontended().against(atLeast(0.5, 0.5, 0))
+	plain.name = "Onceward's plain lock"
+	return []side{ours(holdBriefly(take)), plain}
+}
+
+func (s *site) readAmong(holders int) call {
+	rw, name := must(lock.NewRW(s.onceward(), lock.Config{})), strconv.Itoa(holders)
+	for range holders {
+		must(rw.RLock(s.lab.Context(), name)) // until the Client is closed
+	}
+	return holdBriefly(func(ctx context.Context, _ job) (*lock.Held, error) { return rw.RLock(ctx, name) })
 }
 
 // A locker is one client of a lock library.

@@ -110,7 +110,7 @@ func (s *session) run() error {
 }
 
 func (s *session) measure() {
-	s.throughput(slices.Concat(firstRows(), doRows(), tokenRows(), windowRows(), lockRows(), httpRows(), grpcRows(), sqlRows()))
+	s.throughput(slices.Concat(firstRows(), doRows(), flowRows(), tokenRows(), windowRows(), lockRows(), httpRows(), grpcRows(), sqlRows()))
 	s.latency(latencyRows())
 	s.hotLock()
 	s.lockTraffic()

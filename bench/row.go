@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 )
 
@@ -17,6 +18,7 @@ type row struct {
 	// stored makes it a row of repeats: each side first does this many jobs, and
 	// is then measured on doing them again. Nothing is flushed between its rounds.
 	stored uint64
+	fresh  uint64 // how many jobs in a hundred are new all the same
 
 	// sides starts the servers and returns Onceward's side, then the peers'.
 	sides func(*lab) []side
@@ -76,6 +78,9 @@ func freshJob() job { return newJob(lastJob.Add(1), false) }
 func (r row) nextJob() job {
 	if r.stored == 0 {
 		return freshJob()
+	}
+	if r.fresh > 0 && rand.Uint64N(100) < r.fresh {
+		return newJob(r.stored+lastJob.Add(1), false)
 	}
 	return newJob(lastJob.Add(1)*scatter%r.stored, true)
 }

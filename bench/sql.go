@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	_ "github.com/go-sql-driver/mysql" // the drivers that sqlrig opens
@@ -37,6 +38,14 @@ func sqlRows() (rows []row) {
 			row{name: "SQL, Do on " + product.name, callers: product.callers, sides: func(l *lab) []side {
 				d := l.database(product.kind, product.dialect).emptiedEachRound()
 				return []side{ours(d.do), {name: "the transaction by hand", call: d.doByHand(), target: atLeast(0.9, 0.9, 0)}}
+			}},
+			row{name: "SQL, FirstEach of 500 on " + product.name, callers: []int{1}, sides: func(l *lab) []side {
+				d := l.database(product.kind, product.dialect).emptiedEachRound()
+				sides := []side{ours(d.firstEach(500)), {name: "a batch of 5,000", call: d.firstEach(5000)}}
+				if product.dialect == oncesql.Postgres {
+					sides = append(sides, side{name: "by hand", call: d.firstEachByHand, target: targets{1: 0.5}})
+				}
+				return sides
 			}},
 			row{name: "SQL, 1,000 inserts on " + product.name, callers: []int{1}, sides: func(l *lab) []side {
 				d := l.database(product.kind, product.dialect).emptiedEachRound()
@@ -175,4 +184,33 @@ func (d *database) insertEach(ctx context.Context, _ job) error {
 		}
 	}
 	return nil
+}
+
+func (d *database) firstEach(size int) call {
+	return func(ctx context.Context, _ job) error {
+		keys := make([]onceward.Key, size)
+		for i := range keys {
+			keys[i] = freshJob().key()
+		}
+		return d.db.Transact(ctx, func(ctx context.Context, tx *oncesql.Tx) error {
+			first, err := oncesql.FirstEach(ctx, tx, keys)
+			return expect(!slices.Contains(first, false), err)
+		})
+	}
+}
+
+func (d *database) firstEachByHand(ctx context.Context, _ job) error {
+	ids := make([][]byte, 500)
+	for i := range ids {
+		ids[i] = []byte(freshJob().id)
+	}
+	return d.db.Transact(ctx, func(ctx context.Context, tx *oncesql.Tx) error {
+		result, err := tx.ExecContext(ctx, "INSERT INTO onceward_records (scope, id, format, attempt, input, created_at, expires_at) "+
+			"SELECT $1, unnest($2::bytea[]), 1, '', '', 0, $3 ON CONFLICT DO NOTHING RETURNING id", []byte(scope), ids, time.Now().Add(retention).UnixMilli())
+		if err != nil {
+			return err
+		}
+		n, err := result.RowsAffected()
+		return expect(n == 500, err)
+	})
 }

@@ -13,7 +13,7 @@ import (
 
 func windowRows() []row {
 	return []row{
-		{name: "window.Allow", callers: allCallers, sides: windowSides(10, atLeast(0.8, 2, 3))},
+		{name: "window.Allow", callers: allCallers, sides: windowSides(10, atLeast(0.8, 3, 4))},
 		{name: "window.Allow, limit 1", sides: windowSides(1, nil)},
 		{name: "window.Allow, limit 1, refusing", stored: 1000, sides: windowSides(1, nil)},
 		{name: "window.Allow, limit 10,000", sides: windowSides(10_000, nil)},

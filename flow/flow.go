@@ -148,7 +148,7 @@ func (f *Flow[In, Out]) run(ctx context.Context, p *pass, in In, options ...once
 		})
 		return out, err
 	}, slices.Concat(f.config.Options, options, []onceward.Option{p.claimOptions})...)
-	if p.ended {
+	if p.ended && !p.unsaved { // or else Recover will close it
 		f.engine.Runner.FinishLater(p.closeOp(p.id), 0)
 	}
 	return out, cmp.Or(p.refusal, err)

@@ -273,3 +273,49 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	}
 	Is(t, Err(flow.New(c, flow.Config{Name: "a"}, func(context.Context, chan int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument)
 }
+
+func TestPassDoesNotBranchOnAnAnswerThatIsNotStored(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	in, e := New(t, d), new(effects)
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		step, hangUp := context.WithCancel(ctx)
+		defer hangUp()
+		trap := in.Relay.HoldRequest(Script(t, d, lua.RecordFinish))
+		go func() { <-trap.Sprung(); hangUp() }()
+		_, _ = e.step(step, "charge", onceward.Final("declined", nil), onceward.WithRerun())
+		_, _ = e.step(ctx, "release", nil)
+		return "declined", nil
+	})
+	Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "not confirmed")
+	e.want(t, "charge")
+}
+
+func TestPassThatHasLostItsLeaseStartsNoStep(t *testing.T) {
+	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		<-ctx.Done()
+		return e.step(context.WithoutCancel(ctx), "refund", nil)
+	})
+	Is(t, Err(f.Run(t.Context(), key, 1, onceward.WithLongestRun(100*time.Millisecond))), flow.ErrUnfinished)
+	e.want(t, "")
+}
+
+func TestFlowEndsThoughOneThatItStartedIsUnfinished(t *testing.T) {
+	in := New(t, rig.Shared(t, rig.Single))
+	mail := must.Get(flow.New(in.Client, flow.Config{Name: "mail"}, func(context.Context, int) (int, error) { return 0, io.EOF }))
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
+		return flow.Step(ctx, "mail", func(ctx context.Context) (string, error) { return Err(mail.Run(ctx, key, 1)).Error(), nil })
+	})
+	must.Get(f.Run(t.Context(), key, 1))
+	Is(t, Err(f.Run(t.Context(), key, 2)), onceward.ErrMismatch)
+}
+
+func TestFlowWhoseRecordIsLostCanBeAbandoned(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	in := New(t, d)
+	f := checkout(in.Client, func(context.Context, int) (string, error) { return "", io.EOF })
+	Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished)
+	Equal(t, "records deleted", d.Client(t).Del(t.Context(), d.Prefix+"flow:3:ann:checkout/order/7").Val(), 1)
+	must.OK(t, flow.Abandon(t.Context(), in.Client, "checkout", key))
+	Equal(t, "a retry's code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, flow.CodeAbandoned)
+}

@@ -32,7 +32,7 @@ func ledgerOf(c *onceward.Client, name string, key onceward.Key) ledger {
 }
 
 func (l ledger) op(script *lua.Script, args ...string) *runner.Op {
-	return runner.NewOp(script, append([]string{l.Ledger, l.Steps, l.Due, l.Retry, l.All, l.Member}, args...)...)
+	return runner.NewOp(script, l.Params(args...)...)
 }
 
 // closeOp removes the ledger, unless a pass later than the given one has begun.

@@ -12,13 +12,17 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/input"
 	"github.com/onceward/onceward/internal/keys"
+	"github.com/onceward/onceward/internal/option"
 	"github.com/onceward/onceward/internal/runner"
 	"github.com/onceward/onceward/lua"
 )
 
 // ErrNotUnfinished means that no unfinished flow has that name and key.
 var ErrNotUnfinished = errors.New("onceward: no unfinished flow has this name and key")
+
+var errAbandoned = errors.New("an operator has given the flow up")
 
 // A Ref names one flow that has been started.
 type Ref struct {
@@ -90,6 +94,8 @@ type Status struct {
 	// These are set while the flow is unfinished.
 	Deadline time.Time
 	Steps    []StepStatus // in the order in which they were reached
+
+	input input.Hash
 }
 
 // StepStatus describes a step that a flow has reached.
@@ -120,7 +126,7 @@ func Inspect(ctx context.Context, c *onceward.Client, name string, key onceward.
 		return status, err
 	}
 	contents, err := parseContents(reply, time.Now())
-	status.Began, status.Deadline = contents.began, contents.deadline
+	status.Began, status.Deadline, status.input = contents.began, contents.deadline, contents.hash
 	for _, name := range contents.steps {
 		step := StepStatus{Name: name, Key: l.stepKey(contents.hash, name)}
 		if step.Status, err = c.Status(ctx, step.Key); err != nil {
@@ -142,16 +148,23 @@ func Abandon(ctx context.Context, c *onceward.Client, name string, key onceward.
 	switch {
 	case err != nil:
 		return err
-	case before.State == onceward.Unknown || before.State == onceward.Running:
-		err = c.Resolve(ctx, l.key, onceward.Failed(CodeAbandoned, "an operator has given the flow up"))
-		if errors.Is(err, onceward.ErrNotUnknown) {
-			return onceward.ErrInProgress
-		} else if err != nil {
-			return err
+	case before.State == onceward.Done:
+		_, err = l.engine.Runner.Do(ctx, l.closeOp(""))
+		return cmp.Or(err, ErrNotUnfinished)
+	case before.State != onceward.Absent:
+		if err = c.Resolve(ctx, l.key, onceward.Failed(CodeAbandoned, errAbandoned.Error())); errors.Is(err, onceward.ErrNotUnknown) {
+			err = onceward.ErrInProgress
 		}
-	case before.State == onceward.Done || before.Deadline.IsZero():
-		err = ErrNotUnfinished
+	case before.Deadline.IsZero():
+		return ErrNotUnfinished
+	default: // Redis has lost its record
+		_, err = onceward.Do(ctx, c, l.key, func(context.Context) (bool, error) { return false, onceward.Final(CodeAbandoned, errAbandoned) },
+			func(o *option.Values) {
+				o.Input.Hash, o.Retention = before.input, max(time.Until(before.Deadline), 0)+2*margin
+			})
 	}
-	_, closeErr := l.engine.Runner.Do(ctx, l.closeOp(""))
-	return cmp.Or(closeErr, err)
+	if err == nil || onceward.AsFinal(err) != nil {
+		_, err = l.engine.Runner.Do(ctx, l.closeOp(""))
+	}
+	return err
 }

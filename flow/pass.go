@@ -31,8 +31,10 @@ type pass struct {
 	storedInput string // empty in Recover, which never starts a flow
 
 	deadline time.Time
-	ended    bool  // the flow has its answer
-	refusal  error // why the pass could not begin
+	ended    bool            // the flow has its answer
+	unsaved  bool            // but Redis has not confirmed it
+	alive    context.Context // ends with the lease
+	refusal  error           // why the pass could not begin
 
 	running sync.WaitGroup // steps
 	mu      sync.Mutex
@@ -61,7 +63,7 @@ func newPass(l ledger, keep time.Duration) *pass {
 
 // claimOptions are those of the flow's record.
 func (p *pass) claimOptions(o *option.Values) {
-	o.Input, o.Rerun, o.Retention = p.input, true, p.keep+2*margin
+	o.Input, o.Rerun, o.Retention, o.Unsaved = p.input, true, p.keep+2*margin, &p.unsaved
 	if o.Existing = p.storedInput == ""; o.Existing {
 		o.Wait = new(time.Duration(0))
 	}
@@ -82,6 +84,7 @@ func (p *pass) make(ctx context.Context, fn func(context.Context) error) error {
 		return onceward.Final(CodeExpired, errors.New("the flow was not finished by its deadline"))
 	}
 
+	p.alive = ctx
 	err := p.call(context.WithValue(ctx, passKey{}, p), fn)
 	p.fail(errOver)
 	p.running.Wait()
@@ -110,12 +113,14 @@ func (p *pass) open(ctx context.Context, run *record.Run) error {
 	if run.TookOver != nil {
 		began = strconv.FormatInt(run.TookOver.Began.UnixMilli(), 10)
 	}
-	op := p.op(lua.FlowOpen, string(p.input.Hash[:]), p.id, p.storedInput, began, lua.Millis(p.keep), lua.Millis(p.client.Config().Lease))
+	op := p.op(lua.FlowOpen, string(p.input.Hash[:]), p.id, p.storedInput, began, lua.Millis(p.keep), lua.Millis(run.Keep()), lua.Millis(p.client.Config().Lease))
 	reply, err := p.engine.Runner.Do(ctx, op)
 	if err != nil {
 		return unfinished(err)
 	}
-	if reply == "-" { // Redis has lost the record of a flow with other input, or Recover came too late
+	if reply == "-" && run.TookOver != nil {
+		return unfinished(errors.New("its ledger is gone"))
+	} else if reply == "-" { // Redis has lost the record of a flow with other input
 		p.refusal = onceward.ErrMismatch
 		return errs.NotDone(p.refusal)
 	}

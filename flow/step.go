@@ -19,7 +19,10 @@ import (
 	"github.com/onceward/onceward/lua"
 )
 
-var errCrashed = errors.New("the test has crashed the flow")
+var (
+	errUnsaved = errors.New("the step has run, but Redis has not confirmed its answer")
+	errCrashed = errors.New("the test has crashed the flow")
+)
 
 type stepIDKey struct{}
 
@@ -37,7 +40,7 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	if err != nil {
 		return value, err
 	}
-	stored := false
+	var stored, unsaved bool
 	defer func() { p.end(name, stored, err) }()
 	if !known {
 		if err := p.note(ctx, name); err != nil {
@@ -57,10 +60,14 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 		}
 	}
 	value, err = onceward.Do(ctx, p.client, p.stepKey(p.input.Hash, name), fn, append(slices.Clip(options), func(o *option.Values) {
-		if o.Retention = max(o.Retention, time.Until(until)); o.Note == "" {
+		if o.Retention, o.Unsaved = max(o.Retention, time.Until(until)), &unsaved; o.Note == "" {
 			o.Note = "flow " + p.name + ", step " + name
 		}
 	})...)
+	if unsaved { // the next pass could get another answer, and take another branch
+		p.stop(errUnsaved)
+		return *new(T), errUnsaved
+	}
 	if stored = err == nil || onceward.AsFinal(err) != nil; stored && p.crashes(engine.AfterStep, name) {
 		return *new(T), errCrashed
 	}
@@ -92,6 +99,8 @@ func (p *pass) begin(step string) (known bool, err error) {
 		return false, fmt.Errorf("%w: step %q was not started: %w", ErrUnfinished, step, p.failure)
 	case p.steps[step] > noted:
 		err = errs.Invalid("the flow has two steps called %q", step)
+	case p.alive.Err() != nil: // whatever context the step was given
+		err = fmt.Errorf("%w: %w", ErrUnfinished, context.Cause(p.alive))
 	case !time.Now().Before(p.deadline):
 		err = fmt.Errorf("%w: its deadline has passed", ErrUnfinished)
 	}
@@ -129,8 +138,13 @@ func (p *pass) crashes(point engine.CrashPoint, step string) bool {
 	if p.engine.Crashes == nil || !p.engine.Crashes(point, step) {
 		return false
 	}
+	p.stop(errCrashed)
+	return true
+}
+
+// stop keeps the pass from starting a step, and from ending the flow.
+func (p *pass) stop(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.short, p.failure = true, errCrashed
-	return true
+	p.short, p.failure = true, cause
 }

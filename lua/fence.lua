@@ -1,7 +1,9 @@
 -- A counter holds the last fence of a hash slot, for a day.
 
+local COUNTER_TTL = '86400000'
+
 local function record_fence(counter, fence)
-  return call('SET', counter, fence, 'PX', '86400000', 'GET')
+  return call('SET', counter, fence, 'PX', COUNTER_TTL, 'GET')
 end
 
 -- A fence is the clock, or one more than the last, so that it goes on rising

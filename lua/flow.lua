@@ -11,7 +11,7 @@
 -- of "all", by when it began, and of "due" or "retry", by when Recover is to look at it.
 
 local HEAD = 64
-local LINGER = 86400000     -- ms that a ledger outlives its deadline
+local LINGER = 86400000     -- ms that a ledger outlives its deadline, and the record
 local INDEX_LINGER = 30 * LINGER
 
 local function now_ms()

@@ -6,9 +6,9 @@ type LockScripts struct{ Acquire, Renew, Release, Revoke, Status *Script }
 
 func loadLock(holders string) *LockScripts {
 	return &LockScripts{
-		Acquire: load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 4}, holders, "fence", "queue"),
+		Acquire: load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 4}, holders, "fence", "queue", "whole"),
 		Renew:   load("lock_renew", Update, Shape{Keys: 1, Args: 1, Settings: 2}, holders),
-		Release: load("lock_release", Unreplicated, Shape{Keys: 2, Args: 1, Settings: 5}, holders, "queue"),
+		Release: load("lock_release", Unreplicated, Shape{Keys: 2, Args: 1, Settings: 5}, holders, "queue", "whole"),
 		Revoke:  load("lock_revoke", Update, Shape{Keys: 2, Args: 1}, holders, "queue"),
 		Status:  load("lock_status", Unreplicated, Shape{Keys: 2}, holders, "list"),
 	}

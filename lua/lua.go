@@ -13,8 +13,10 @@ import (
 	"embed"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -75,6 +77,7 @@ func load(name string, class Class, shape Shape, libraries ...string) *Script {
 		"KEY_COUNT", spell("keys[k + %d]", shape.Keys),
 		"ARG_COUNT", spell("args[a + %d]", shape.Args),
 		"SETTING_COUNT", spell("args[s + %d]", shape.Settings),
+		"HAS_WHOLE", strconv.FormatBool(slices.Contains(libraries, "whole")),
 		"IS_GRANT", strconv.FormatBool(class == Grant),
 		"PARAMS", strings.Join(params, ", "),
 	).Replace(read("batch"))
@@ -93,8 +96,22 @@ func read(name string) string {
 
 // Millis is d as a script's argument, rounded up so that nothing expires early.
 func Millis(d time.Duration) string {
-	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
+	slot := &recentMillis[uint64(d)*0x9e3779b97f4a7c15>>58]
+	recent := slot.Load()
+	if recent == nil || recent.d != d {
+		recent = &millis{d, strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)}
+		slot.Store(recent)
+	}
+	return recent.text
 }
+
+type millis struct {
+	d    time.Duration
+	text string
+}
+
+// recentMillis is by the top six bits of a hash. Each call needs the same few durations.
+var recentMillis [64]atomic.Pointer[millis]
 
 // Header is every script's first argument, as prelude.lua reads it.
 func Header(since, lostAt int64, channel string) string {

@@ -16,8 +16,12 @@ local function now()
 end
 
 -- digits writes a whole number in full; tostring would keep only 14 digits.
+-- That is slow, and a batch asks for the same few again and again.
+local written = {}
 local function digits(n)
-  return string.format('%.0f', n)
+  local text = written[n] or string.format('%.0f', n)
+  written[n] = text
+  return text
 end
 
 -- hold_off returns the reply for a caller that must not be granted anything yet,

@@ -2,7 +2,7 @@
 -- run is no longer its.
 local function op(key, attempt, input, about, ttl)
   local r = parse(call('GET', key))
-  r.about = about
+  if r.state ~= 'u' then r.about = about end -- A resend must not bring back what has been erased.
   if lost(r, attempt) then return write_back(key, r, attempt, input, '0', ttl) end
   if r.attempt ~= attempt or r.state == 'd' then return '-' end
   wake_waiters(key, r)

@@ -43,35 +43,39 @@ end
 
 local function op(key, attempt, rates, pause, weight)
   rates = parse(rates)
-  weight = tonumber(weight)
+  weight = weight == '1' and 1 or tonumber(weight)
   local per = rates[#rates].per
-  local time, _, ttl, per_score = span(per)
+  local time, outside, ttl, per_score, per_member = span(per)
   local lives = call('PTTL', key)
-  -- Tombstones and longer windows make a key live longer, and must go on doing so.
-  if lives > tonumber(ttl) then ttl = digits(lives) end
   local exists, known, shut_for = lives ~= -2, false, 0
-  if exists then
+  -- Tombstones and longer windows make a key live longer, and must go on doing so.
+  if exists and lives > tonumber(ttl) then ttl = digits(lives) end
+
+  -- Most windows have no tombstone, no refusal and no other Per to look for.
+  local below = exists and call('ZRANGEBYSCORE', key, '-inf', '0', 'LIMIT', '0', '2')
+  if below and (#below ~= 1 or below[1] ~= per_member) then
     known = call('ZSCORE', key, attempt)
     if (known and tonumber(known) < 0) or call('ZSCORE', key, attempt .. '+') then return LATE_COPY end
     local refused = pause ~= '0' and call('ZSCORE', key, REFUSED)
     shut_for = refused and pause - refused - now() or 0
+    outside = digits(now() - longest(key, per))
   end
 
-  local tightest, room, wait = measure(key, exists, rates, known and 0 or weight)
+  local tightest, room, wait = measure(key, exists, rates, weight)
+  known = known or (wait > 0 and call('ZSCORE', key, attempt))
   if known or (wait == 0 and shut_for <= 0 and attempt ~= '') then
-    if not known then
-      call('ZADD', key, time, attempt, per_score, 'per ' .. per)
+    if not known and call('ZADD', key, time, attempt, per_score, per_member) > 0 then
       for unit = 2, weight do call('ZADD', key, time, attempt .. unit) end
       -- Only now, since a full server refuses only a script's first write.
-      if exists then call('ZREMRANGEBYSCORE', key, '0', digits(now() - longest(key, per))) end
+      if exists then call('ZREMRANGEBYSCORE', key, '0', outside) end
       room = room - weight
     end
     call('PEXPIRE', key, ttl) -- A resend writes too, because WAIT covers only its own connection.
-    return '+' .. string.format('%d %d 0 ', tightest, math.max(room, 0)) .. rates[tightest].per
+    return '+' .. digits(tightest) .. ' ' .. digits(room > 0 and room or 0) .. ' 0 ' .. rates[tightest].per
   end
 
   if pause ~= '0' and attempt ~= '' then
-    call('ZADD', key, '-' .. time, REFUSED, per_score, 'per ' .. per)
+    call('ZADD', key, '-' .. time, REFUSED, per_score, per_member)
     call('PEXPIRE', key, ttl)
     shut_for = tonumber(pause)
   end

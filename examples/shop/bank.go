@@ -29,8 +29,8 @@ type charge struct {
 
 	Order string `json:"order"`
 
-	order     order
-	reference string
+	Visitor   string `json:"visitor"`
+	Reference string `json:"reference"`
 }
 
 // An event is a step of a checkout, for its visitor to watch.
@@ -63,7 +63,7 @@ func (b *bank) chargeWithReference(o order, instance, reference string) charge {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.serial++
-	c := charge{ID: fmt.Sprintf("ch_%04d", b.serial), Cents: priceCents, Instance: instance, At: time.Now(), Order: o.number, order: o, reference: reference}
+	c := charge{ID: fmt.Sprintf("ch_%04d", b.serial), Cents: priceCents, Instance: instance, At: time.Now(), Order: o.number, Visitor: o.visitor, Reference: reference}
 	b.ledger = append(b.ledger[max(0, len(b.ledger)+1-ledgerLength):], c)
 	return c
 }
@@ -78,11 +78,11 @@ func (b *bank) activityOf(visitor string) activity {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return activity{
-		slices.DeleteFunc(append([]charge{}, b.ledger...), func(c charge) bool { return c.order.visitor != visitor }),
+		slices.DeleteFunc(append([]charge{}, b.ledger...), func(c charge) bool { return c.Visitor != visitor }),
 		slices.DeleteFunc(append([]event{}, b.events...), func(e event) bool { return e.visitor != visitor }),
 	}
 }
 
 func (b *bank) chargesFor(o order) []charge {
-	return slices.DeleteFunc(b.activityOf(o.visitor).Charges, func(c charge) bool { return c.order != o })
+	return slices.DeleteFunc(b.activityOf(o.visitor).Charges, func(c charge) bool { return c.Order != o.number })
 }

@@ -43,7 +43,7 @@ func (in *instance) checkout(ctx context.Context, p purchase) (charge, error) {
 		return made, nil
 	}, onceward.WithReconcile(func(ctx context.Context, _ onceward.UnknownRun) (charge, error) {
 		for _, made := range in.bank.chargesFor(o) {
-			if made.reference == flow.StepID(ctx) {
+			if made.Reference == flow.StepID(ctx) {
 				in.bank.note(o, "Found the charge at the bank, and made no other", in.name)
 				return made, nil
 			}

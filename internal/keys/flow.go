@@ -54,6 +54,11 @@ func (n Namer) ForLedger(flow, scope, id string) LedgerKeys {
 	return LedgerKeys{n.shard(shard) + "of:" + member, n.shard(shard) + "steps:" + member, n.ForFlows(flow, shard), member}
 }
 
+// Params are what a script on the ledger takes.
+func (k LedgerKeys) Params(args ...string) []string {
+	return append([]string{k.Ledger, k.Steps, k.Due, k.Retry, k.All, k.Member}, args...)
+}
+
 // ParseMember is the inverse of ForLedger's Member.
 func ParseMember(member string) (flow, scope, id string) {
 	scope, flowID, _ := Namer("").Parse("", member)

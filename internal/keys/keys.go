@@ -32,7 +32,8 @@ const (
 // DefaultPrefix is the prefix of a Client whose Config gives none.
 const DefaultPrefix = "onceward:"
 
-// ACLCommands are the rules for all the commands that Onceward sends.
+// ACLCommands are the rules for all the commands that Onceward needs. Where a user may also run MSETEX
+// and MGET, batches are faster; an older server would refuse a rule for a command that it does not have.
 const ACLCommands = "+eval +evalsha +wait +info +time +ping +scan +publish +subscribe +asking +cluster|slots +cluster|shards " +
 	"+get +getrange +set +rename +incr +del +exists +type +pexpire +pttl " +
 	"+zadd +zcount +zrangebyscore +zrem +zremrangebyscore +zscore"

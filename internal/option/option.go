@@ -17,6 +17,7 @@ type Values struct {
 	Wait       *time.Duration
 	Rerun      bool
 	Replayed   *bool
+	Unsaved    *bool // is set if the answer that the call returns is not known to be stored
 	Note       string
 	Existing   bool // the call may only take over, and gets errs.ErrTokenInvalid for an absent key
 

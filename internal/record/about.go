@@ -21,7 +21,7 @@ func (a About) encode(keyring *result.Keyring, key string) string {
 	if a == (About{}) {
 		return ""
 	}
-	stored := lua.AppendItem(make([]byte, 0, 64), a.Instance)
+	stored := lua.AppendItem(make([]byte, 0, 128), a.Instance)
 	if a.Note == "" && a.Cause == "" {
 		return string(stored)
 	}

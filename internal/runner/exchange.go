@@ -49,7 +49,9 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 		if calls[i].ops[0].asking {
 			commands = append(commands, redis.NewStatusCmd(ctx, "asking"))
 		}
-		calls[i].cmd = newCommand(ctx, calls[i].ops, before)
+		if calls[i].cmd = n.newGuards.command(ctx, calls[i].ops); calls[i].cmd == nil {
+			calls[i].cmd = newCommand(ctx, calls[i].ops, before)
+		}
 		commands = append(commands, calls[i].cmd)
 	}
 	var wait *redis.IntCmd
@@ -67,6 +69,7 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 	b.took, b.view = time.Since(b.departed), before
 	for _, call := range calls {
 		b.cutShortAt = max(b.cutShortAt, call.distribute())
+		n.newGuards.note(call.ops)
 	}
 	if !rediserr.Of(err).IsOutage() {
 		err = nil

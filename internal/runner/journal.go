@@ -37,9 +37,10 @@ type Entry struct {
 	holders atomic.Int32
 
 	// Set by the sender.
-	node        *node
-	key, member string
-	add         *redis.IntCmd
+	node   *node
+	key    string
+	member []byte
+	add    *redis.IntCmd
 }
 
 // Journaled has op's key entered in the journal, for at most keep, before its script runs.
@@ -80,7 +81,7 @@ func (b *batch) hold(op *Op) {
 // journalCommands returns those that write b's entry. Their failure does not stop its scripts.
 func (n *node) journalCommands(ctx context.Context, b *batch) []redis.Cmder {
 	id, names, keep := attemptid.New(), n.runner.config.Keys, time.Duration(0)
-	member := lua.AppendItem(make([]byte, 0, 48+64*len(b.ops)), string(id[:]))
+	member := lua.AppendItem(make([]byte, 0, 48+len(b.ops[0].key())*len(b.ops)), string(id[:]))
 	member = lua.AppendItem(member, strconv.FormatInt(b.departed.UnixMilli(), 10))
 	for _, op := range b.ops {
 		if op.journalFor > 0 {
@@ -88,8 +89,8 @@ func (n *node) journalCommands(ctx context.Context, b *batch) []redis.Cmder {
 		}
 	}
 	e := b.entry
-	e.node, e.key, e.member = n, names.Journal(n.tag()), string(member)
-	e.add = redis.NewIntCmd(ctx, "zadd", &e.key, b.departed.Add(keep).UnixMilli(), &e.member)
+	e.node, e.key, e.member = n, names.Journal(n.tag()), member
+	e.add = redis.NewIntCmd(ctx, "zadd", &e.key, b.departed.Add(keep).UnixMilli(), e.member)
 	// Other entries may be kept for longer than this one, and Redis 6.2 cannot just extend.
 	return []redis.Cmder{e.add, redis.NewIntCmd(ctx, "pexpire", &e.key, max(keep, 400*24*time.Hour).Milliseconds())}
 }

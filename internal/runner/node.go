@@ -27,7 +27,7 @@ const (
 	monitorEvery = 100 * time.Millisecond
 	monitorFor   = 10 * time.Second // after the last call
 
-	maxIdleConns = maxSenders
+	maxIdleConns = 2 * maxSenders
 )
 
 // A node is one primary. Behind Sentinel or a DNS name it is whichever server is the primary now.
@@ -37,6 +37,7 @@ type node struct {
 	replicaWait time.Duration
 	queues      [lua.Classes]queue
 	callers     callers
+	newGuards   streak
 	journal     journal
 
 	view   atomic.Pointer[view]
@@ -129,7 +130,11 @@ func (n *node) take(class lua.Class) (*conn, *view, error) {
 				return nil, nil, err
 			}
 		case c := <-freed:
-			n.put(c, c.lastUsed)
+			if v := n.view.Load(); v.Refusal(class) != nil {
+				n.put(c, c.lastUsed)
+			} else if n.usable(c, time.Now()) {
+				return c, v, nil
+			}
 		case <-givenUp:
 			return nil, nil, away
 		}

@@ -23,6 +23,7 @@ type Op struct {
 	redirect   *node
 	asking     bool
 	withSource bool
+	resent     bool
 	sole       bool // its caller waits for no other, and so is counted in callers
 	queue      *queue
 	batch      *batch

@@ -3,6 +3,7 @@
 //
 //	batching  queue.go and callers.go gather concurrent calls; exchange.go makes the round trip
 //	retries   retry.go, for a caller that waits; background.go, for one that has left
+//	shortcuts plain.go and bulk.go use plain commands where a script would cost more
 //	journal   journal.go enters the keys of runs before they start
 //	routing   cluster.go finds the primary for a key
 //	health    probe.go asks the server; package health judges what it says
@@ -123,7 +124,7 @@ func (r *Runner) sendUntilAnswered(ctx context.Context, ops []*Op) error {
 				return errors.Join(ctx.Err(), retry.cause)
 			}
 			if op.err != nil {
-				failed = append(failed, op)
+				op.resent, failed = true, append(failed, op)
 			}
 		}
 		if len(failed) == 0 {

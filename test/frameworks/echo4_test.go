@@ -1,9 +1,15 @@
 package frameworks_test
 
 import (
+	"bytes"
 	"net/http"
+	"os"
+	"regexp"
+	"testing"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/onceward/onceward/internal/testkit/must"
 )
 
 // This is the recipe in contrib/onceecho/README.md, and a test keeps them the same.
@@ -19,4 +25,11 @@ func mountInEcho4(e *echo.Echo, once func(http.Handler) http.Handler, pay echo.H
 		}
 	}
 	e.POST("/pay", pay, echo.WrapMiddleware(once), answerNow)
+}
+
+func TestReadmeHasTheRecipeForEcho4(t *testing.T) {
+	recipe := regexp.MustCompile(`(?s)\nfunc mountInEcho4.*?\n}\n`).Find(must.Get(os.ReadFile("echo4_test.go")))
+	if recipe == nil || !bytes.Contains(must.Get(os.ReadFile("../../contrib/onceecho/README.md")), recipe) {
+		t.Fatal("the README's recipe differs from the one that is tested")
+	}
 }

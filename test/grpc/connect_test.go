@@ -63,6 +63,9 @@ func inConnectsTerms(err error) error {
 	if err == nil || !ok || onceward.AsFinal(err) != nil {
 		return err
 	}
+	if onceward.IsNotDone(err) {
+		s = status.Convert(errors.Unwrap(err))
+	}
 	converted := connect.NewError(connect.Code(s.Code()), errors.New(s.Message()))
 	for _, detail := range s.Proto().GetDetails() {
 		converted.AddDetail(must.Get(connect.NewErrorDetail(detail)))

@@ -156,7 +156,10 @@ func (s *service) pay(ctx context.Context, key string) reply {
 	return send(oncegrpc.WithKey(ctx, key), s, charge, &message{ServingData: "42.00"})
 }
 
-func (r reply) replayed() bool { return len(r.header.Get(oncegrpc.ReplayedHeader)) > 0 }
+func (r reply) replayed() bool {
+	// Connect has only trailers for an error.
+	return len(r.header.Get(oncegrpc.ReplayedHeader)) > 0 || (overConnect && r.err != nil && len(r.trailer.Get(oncegrpc.ReplayedHeader)) > 0)
+}
 
 func (r reply) want(t *testing.T, text string, replayed bool) {
 	t.Helper()

@@ -38,7 +38,7 @@ func paying(err error) func(context.Context, pgx.Tx) (string, error) {
 	}
 }
 
-const payments = "SELECT count(*) FROM payments"
+const countPayments = "SELECT count(*) FROM payments"
 
 func TestPgxHasTheRulesAndTheTableOfOncesql(t *testing.T) {
 	overPgx(t, func(f *fixture, _ *pgxpool.Pool, db *oncepgx.DB) {
@@ -59,7 +59,7 @@ func TestPgxHasTheRulesAndTheTableOfOncesql(t *testing.T) {
 				f.Fatalf("a refusal came back as %v", err)
 			}
 		}
-		f.want(payments, "0")
+		f.want(countPayments, "0")
 
 		if ran := f.race(func(ctx context.Context, _ int) (replayed bool, err error) {
 			_, err = oncepgx.Do(ctx, db, key, paying(nil), onceward.WithReplayFlag(&replayed), onceward.WithWait(time.Minute))
@@ -73,7 +73,7 @@ func TestPgxHasTheRulesAndTheTableOfOncesql(t *testing.T) {
 		if got := must.Get(oncesql.Do(ctx, f.db, key, func(context.Context, *oncesql.Tx) (string, error) { return "again", nil })); got != cached {
 			f.Fatalf("oncesql replayed %q", got)
 		}
-		f.want(payments, "1")
+		f.want(countPayments, "1")
 
 		f.exec("UPDATE onceward_records SET expires_at = 0 WHERE id = 'b'")
 		if status, deleted := must.Get(db.Status(ctx, key)), must.Get(db.Purge(ctx)); status.State != onceward.Done || deleted > 1 {
@@ -96,8 +96,8 @@ func TestPgxInsideTheCallersTransaction(t *testing.T) {
 			return nil
 		}
 		f.is(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return errors.Join(work(ctx, tx), io.EOF) }), io.EOF)
-		f.want(payments, "0")
+		f.want(countPayments, "0")
 		f.ok(db.Transact(ctx, work))
-		f.want(payments, "1")
+		f.want(countPayments, "1")
 	})
 }

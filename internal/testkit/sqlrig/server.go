@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -44,7 +45,11 @@ type server struct {
 	admin  *sql.DB
 }
 
+// Durable makes the next PostgreSQL that is started wait for the disk.
+var Durable bool
+
 func postgresCommand(dir, port string) (*exec.Cmd, error) {
+	syncs := strconv.FormatBool(Durable)
 	initdb, err := find("initdb", "/usr/lib/postgresql/*/bin")
 	if err != nil {
 		return nil, err
@@ -59,7 +64,7 @@ func postgresCommand(dir, port string) (*exec.Cmd, error) {
 	}
 	return confined(dir, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", data,
 		"--listen_addresses=127.0.0.1", "--port="+port, "--unix_socket_directories=", "--max_connections=400",
-		"--fsync=off", "--synchronous_commit=off", "--full_page_writes=off", "--shared_buffers=64MB",
+		"--fsync="+syncs, "--synchronous_commit="+syncs, "--full_page_writes="+syncs, "--shared_buffers=64MB",
 		"--dynamic_shared_memory_type=mmap", "--deadlock_timeout=200ms", "--log_min_messages=fatal")
 }
 
