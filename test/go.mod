@@ -9,7 +9,7 @@ require (
 	github.com/go-chi/chi/v5 v5.5.0
 	github.com/gofiber/fiber/v3 v3.7.0
 	github.com/labstack/echo/v5 v5.5.0
-	github.com/onceward/onceward v0.0.0-20270102150451-7ff4fe2536a6
+	github.com/onceward/onceward v0.0.0-20270102161543-85bb51ebaba9
 )
 
 require (
@@ -68,9 +68,9 @@ replace github.com/onceward/onceward/oncegrpc => ../oncegrpc
 
 replace github.com/onceward/onceward/onceotel => ../onceotel
 
-require github.com/onceward/onceward/oncegrpc v0.0.0-20270102150451-7ff4fe2536a6
+require github.com/onceward/onceward/oncegrpc v0.0.0-20270102161543-85bb51ebaba9
 
-require github.com/onceward/onceward/onceotel v0.0.0-20270102150451-7ff4fe2536a6
+require github.com/onceward/onceward/onceotel v0.0.0-20270102161543-85bb51ebaba9
 
 require (
 	github.com/anishathalye/porcupine v1.3.1
@@ -80,16 +80,19 @@ require (
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
-	golang.org/x/mod v0.44.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
 	google.golang.org/grpc v1.85.0
 	modernc.org/sqlite v1.63.0
 )
 
 require (
+	github.com/jinzhu/inflection v1.0.0 // indirect
+	github.com/jinzhu/now v1.1.5 // indirect
 	github.com/labstack/gommon v0.5.0 // indirect
 	github.com/robfig/cron/v3 v3.0.1 // indirect
 	github.com/valyala/fasttemplate v1.2.2 // indirect
+	golang.org/x/mod v0.44.0 // indirect
+	golang.org/x/tools v0.53.0 // indirect
 )
 
 require (
@@ -105,12 +108,12 @@ require (
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/ncruces/go-strftime v1.1.0 // indirect
-	github.com/onceward/onceward/contrib/onceconnect v0.0.0-20270102150451-7ff4fe2536a6
-	github.com/onceward/onceward/contrib/oncecron v0.0.0-20270102150451-7ff4fe2536a6
-	github.com/onceward/onceward/contrib/onceecho v0.0.0-20270102150451-7ff4fe2536a6
-	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270102150451-7ff4fe2536a6
-	github.com/onceward/onceward/contrib/oncegin v0.0.0-20270102150451-7ff4fe2536a6
-	github.com/onceward/onceward/contrib/oncepgx v0.0.0-20270102150451-7ff4fe2536a6
+	github.com/onceward/onceward/contrib/onceconnect v0.0.0-20270102161543-85bb51ebaba9
+	github.com/onceward/onceward/contrib/oncecron v0.0.0-20270102161543-85bb51ebaba9
+	github.com/onceward/onceward/contrib/onceecho v0.0.0-20270102161543-85bb51ebaba9
+	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270102161543-85bb51ebaba9
+	github.com/onceward/onceward/contrib/oncegin v0.0.0-20270102161543-85bb51ebaba9
+	github.com/onceward/onceward/contrib/oncepgx v0.0.0-20270102161543-85bb51ebaba9
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
