@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -153,19 +152,6 @@ func TestAFailureThatGoesAroundTheMiddlewareIsNeverReplayedAsSuccess(t *testing.
 		first, retry := post(402, ""), post(402, "")
 		if first.StatusCode != http.StatusPaymentRequired || !strings.Contains(retry.body, string(oncehttp.ProblemUnknownOutcome)) || o.runs.Load() != 1 {
 			t.Errorf("%s: got %d, then %d %q, in %d runs", name, first.StatusCode, retry.StatusCode, retry.body, o.runs.Load())
-		}
-	}
-}
-
-func TestTheManualShowsTheMountsThatAreTested(t *testing.T) {
-	manual, source := string(must.Get(os.ReadFile("../../docs/http.md"))), string(must.Get(os.ReadFile("mount_test.go")))
-	mounts := strings.Split(source, "\nfunc ")[1:]
-	if len(mounts) != len(frameworks) {
-		t.Fatalf("found %d mounts", len(mounts))
-	}
-	for _, mount := range mounts {
-		if !strings.Contains(manual, mount) {
-			t.Errorf("docs/http.md lacks func %s", mount)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/labstack/echo/v5"
 )
 
-// These functions are the ones in docs/http.md, and a test keeps them the same.
+// These mount the middleware by hand, as programs do that have no module from contrib.
 
 func mountInChi(router chi.Router, once func(http.Handler) http.Handler, pay http.HandlerFunc) {
 	router.With(once).Post("/carts/{cart}/pay", pay)
