@@ -60,7 +60,7 @@ func (suite) DoRetriedAfterHangUpOnItsClaimRuns(t *testing.T, d *rig.Deployment)
 	b.WantRun(order, "receipt")
 }
 
-func (suite) RunClaimThatLandsAfterItsGiveBackDoesNothing(t *testing.T, d *rig.Deployment) {
+func (suite) RunClaimThatLandsAfterItsUndoDoesNothing(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	late := a.Relay.HoldRequest(fixture.Script(t, d, lua.RecordClaim))
 	hangUpOnDo(t, a, late)

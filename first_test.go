@@ -87,7 +87,7 @@ func (suite) FirstGivesBackForOtherInstances(t *testing.T, d *rig.Deployment) {
 	b.WantFirst(order, true)
 }
 
-func (suite) GuardClaimThatLandsAfterItsGiveBackDoesNothing(t *testing.T, d *rig.Deployment) {
+func (suite) GuardClaimThatLandsAfterItsUndoDoesNothing(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	late := a.Relay.HoldRequest(fixture.Script(t, d, lua.GuardClaim))
 	hangUpOnFirst(t, a, late)

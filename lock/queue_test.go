@@ -259,7 +259,7 @@ func TestCommandsPerGrantDoNotGrowWithTheLine(t *testing.T) {
 
 func TestManyNamesLeaveNothingBehind(t *testing.T) {
 	rig.Slow(t)
-	const names, together = 100_000, 500
+	const names, together = 40_000, 500 // over twice as many names as there are slots
 	d := rig.Start(t, rig.Single)
 	holder, waiter := newLocker(t, d, longLease), newLocker(t, d, longLease)
 

@@ -42,9 +42,9 @@ type Point int
 
 // The points.
 const (
-	Before = Point(engine.BeforeStep) // the step has not begun
-	In     = Point(engine.InStep)     // its effect has happened, and its answer is not stored
-	After  = Point(engine.AfterStep)  // its answer is stored
+	Before Point = iota // the step has not begun
+	In                  // its effect has happened, and its answer is not stored
+	After               // its answer is stored
 )
 
 // CrashFlow calls fn, and stops each flow that meanwhile comes to a point of the named step, as if its process had
@@ -54,7 +54,7 @@ const (
 // It fails the test if no flow came to that point.
 func (e *Env) CrashFlow(point Point, step string, fn func()) {
 	e.t.Helper()
-	crash := &crash{point: point, step: step}
+	crash := &crash{point: map[Point]engine.CrashPoint{Before: engine.BeforeStep, In: engine.InStep, After: engine.AfterStep}[point], step: step}
 	e.faults.crash.Store(crash)
 	defer e.faults.crash.Store(nil)
 	fn()
@@ -83,7 +83,7 @@ type faults struct {
 }
 
 type crash struct {
-	point    Point
+	point    engine.CrashPoint
 	step     string
 	happened atomic.Bool
 }
@@ -91,7 +91,7 @@ type crash struct {
 // crashes is a Client's engine.Engine.Crashes.
 func (f *faults) crashes(point engine.CrashPoint, step string) bool {
 	c := f.crash.Load()
-	if c == nil || c.point != Point(point) || c.step != step {
+	if c == nil || c.point != point || c.step != step {
 		return false
 	}
 	c.happened.Store(true)

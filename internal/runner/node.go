@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +21,8 @@ import (
 const (
 	silentAfter = 500 * time.Millisecond
 
-	// Calls wait out a blip. Past awayAfter they would only pile up, so they fail unless a probe succeeds at once.
+	// Calls wait out a blip. Past awayAfter they would only pile up, so they fail unless a probe
+	// succeeds. A server that refuses fails the probe quickly; for one that hangs they wait only awayProbeGrace.
 	awayAfter      = 2 * time.Second
 	awayProbeGrace = 25 * time.Millisecond
 
@@ -118,8 +120,10 @@ func (n *node) take(class lua.Class) (*conn, *view, error) {
 			freed = nil
 		}
 		away := n.away()
-		if away != nil {
+		if hung, ok := errors.AsType[net.Error](away); ok && hung.Timeout() {
 			givenUp = time.After(awayProbeGrace)
+		} else if away != nil {
+			givenUp = time.After(awayAfter)
 		}
 		select {
 		case probed := <-n.probes.DoChan("", n.sharedProbe):

@@ -95,8 +95,8 @@ func followReadme(t *testing.T, env []string) {
 	if got := user.run(command, "--version"); !strings.Contains(got, version) {
 		t.Errorf("the command says %q, want %s", got, version)
 	}
-	if _, summary, err := user.try(command, "unknown"); err != nil || !strings.Contains(summary, "among 1 record") {
-		t.Errorf("the command does not see the example's record: %v, %s", err, summary)
+	if status := user.run(command, "status", "--scope", "customer-7", "order-1001"); !strings.Contains(status, "done") {
+		t.Errorf("the command does not see the example's record: %s", status)
 	}
 
 	user.run("go", "install", modulePath+"/examples/shop@latest")
