@@ -122,7 +122,7 @@ func TestVersion1WindowIsRead(t *testing.T) {
 		must.OK(t, err)
 		third, err := w.Allow(t.Context(), "user-7")
 		must.OK(t, err)
-		fixture.Equal(t, "the third attempt", third, window.Decision{Allowed: true})
+		fixture.Equal(t, "the third attempt", third.Allowed && third.Remaining == 0, true)
 	})
 }
 

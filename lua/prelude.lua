@@ -19,8 +19,9 @@ end
 -- That is slow, and a batch asks for the same few again and again.
 local written = {}
 local function digits(n)
-  local text = written[n] or string.format('%.0f', n)
-  written[n] = text
+  local index = n + 0.0001 -- For a whole one, miniredis would make an array that long.
+  local text = written[index] or string.format('%.0f', n)
+  written[index] = text
   return text
 end
 
