@@ -94,3 +94,17 @@ func TestPlainSetNXIsAsSafeAsItsScript(t *testing.T) {
 		in.WantFirst(lost, false)
 	})
 }
+
+func TestRunsStartAndAreJournaledAfterAStormOfRetries(t *testing.T) {
+	in, done, next := fixture.New(t, rig.Shared(t, rig.Single)), onceward.Key{ID: "done"}, onceward.Key{ID: "next"}
+	search(t, in.Client, onceward.Search{})
+	in.WantRun(done, "receipt")
+	for _, options := range [][]onceward.Option{nil, {onceward.WithRerun()}} {
+		for range 40 {
+			in.WantReplay(done, "receipt")
+		}
+		in.Fail(next, options...)
+	}
+	runs, _ := search(t, in.Client, onceward.Search{})
+	fixture.Equal(t, "the listed attempt", runs["next"].Attempt, in.StatusOf(next).Attempt)
+}

@@ -23,7 +23,7 @@ func TestRowsRunAndAreDrawn(t *testing.T) {
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		rig.Missing(t, "redis-server")
 	}
-	s := briefly(`^(First|Do, replay|Token.*|window.Allow|Lock and unlock|HTTP middleware, 1 KB.*|gRPC.*|Latency of First)$`)
+	s := briefly(`^(First|Do, replay|Token.*|window.Allow|Lock and unlock|HTTP middleware, 1 KB.*|gRPC.*|Semaphore|oncefiber.*|Latency of First)$`)
 	s.chart = filepath.Join(t.TempDir(), "chart.svg")
 	if err := s.run(); err != nil {
 		t.Fatal(err)

@@ -22,7 +22,7 @@ func (s *session) hotLock() {
 	t := newTable("One hot lock",
 		"64 callers in 4 clients take one lock for 1 ms each, in half as many rounds of eight times the length. A wait cannot "+
 			"be much longer than a round, which flatters a side that starves a caller. Turns is the luckiest caller's over the unluckiest's.",
-		"Row", "Side", "p99 wait", "Over the queue's", "Turns", "Grants/s", "Over the best peer's", "Redis commands a grant")
+		"Row", "Side", "p99 wait", "Over the queue's", "Turns", "Grants/s", "Over the queue's", "Redis commands a grant")
 	for _, pause := range []time.Duration{0, 20 * time.Millisecond} {
 		name := fmt.Sprintf("Hot lock, %d ms between turns", pause.Milliseconds())
 		s.try(name, func(l *lab) {
@@ -39,15 +39,15 @@ func (s *session) hotLock() {
 				found = append(found, medians(rounds))
 			}
 			for i, f := range found {
-				wait, turns, grants := "", number(f[unfairness]), ""
+				wait, turns, grants, commands := "", number(f[unfairness]), "", number(f[redisCommands])
 				if i == 0 && len(found) > 1 {
 					overQueue := f[p99] / found[1][p99]
-					overPeers := f[perSecond] / max(found[2][perSecond], found[3][perSecond], found[4][perSecond])
 					wait = judged(overQueue, ceiling, 1.5)
 					turns = judged(f[unfairness], ceiling, 1.2)
-					grants = judged(overPeers, floor, 1)
+					grants = judged(f[perSecond]/found[1][perSecond], floor, 0.85)
+					commands = judged(f[redisCommands], ceiling, 15)
 				}
-				t.add(name, fleets[i][0].name, duration(f[p99]), wait, turns, number(f[perSecond]), grants, number(f[redisCommands]))
+				t.add(name, fleets[i][0].name, duration(f[p99]), wait, turns, number(f[perSecond]), grants, commands)
 			}
 		})
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/observe"
 )
 
-// An Engine is the parts of a Client. It does not change once it is in use.
+// An Engine is the parts of a Client.
 type Engine struct {
 	Logger   *slog.Logger
 	Observer observe.Observer // may be nil
@@ -26,6 +26,7 @@ type Engine struct {
 
 	Leases  *lease.Group
 	Waiters *record.Waiters
+	Replays record.Streak
 
 	// Abandon, which only package oncetest sets, says whether a run that has given its
 	// answer is to be left as if its process had died.

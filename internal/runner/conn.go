@@ -45,12 +45,12 @@ func (n *node) newConn() *conn {
 		n.conns.Delete(c)
 		_ = client.Close()
 	})
-	n.conns.Store(c, nil)
 	stop := context.AfterFunc(n.runner.life, closing)
 	c.close = func() {
 		stop()
 		closing()
 	}
+	n.conns.Store(c, nil) // last, since others may now close it
 	return c
 }
 
