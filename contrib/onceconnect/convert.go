@@ -37,7 +37,7 @@ func withStatus(err error) error {
 
 func fromStatus(err error, meta ...metadata.MD) error {
 	s := status.Convert(err)
-	converted := connect.NewError(connect.Code(s.Code()), errors.New(s.Message()))
+	converted := connect.NewError(connect.Code(s.Code()), errors.New(string([]rune(s.Message())))) // mended as a stored one is
 	for _, packed := range s.Proto().GetDetails() {
 		detail, _ := connect.NewErrorDetail(packed) // it cannot fail for an Any
 		converted.AddDetail(detail)

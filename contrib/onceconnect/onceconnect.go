@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"unicode/utf8"
 
 	"connectrpc.com/connect"
 	"google.golang.org/grpc"
@@ -57,7 +58,7 @@ func (c *call) serve(ctx context.Context, intercept grpc.UnaryServerInterceptor)
 	ctx = grpc.NewContextWithServerTransportStream(metadata.NewIncomingContext(ctx, toMetadata(c.request.Header())), c)
 	message, err := intercept(ctx, c.request.Any(), &grpc.UnaryServerInfo{FullMethod: c.Method()}, c.handle)
 	switch {
-	case c.ran && (err == nil || (errors.Is(err, c.err) && onceward.AsFinal(c.err) == nil)):
+	case c.ran && (err == nil || (errors.Is(err, c.err) && onceward.AsFinal(c.err) == nil && utf8.ValidString(err.Error()))):
 		return c.response, c.err
 	case err != nil:
 		return nil, fromStatus(err, c.header, c.trailer)

@@ -135,7 +135,7 @@ func TestTheExampleShop(t *testing.T) {
 		tb.click("pay")
 		tb.awaitColumn(outcomes, "Charged,"+replayed)
 		tb.want(`document.querySelector("#latest").getBoundingClientRect().top < innerHeight`, "true")
-		tb.want(`[...document.querySelectorAll("td")].every((cell) => cell.getBoundingClientRect().right <= 320)`, "true")
+		tb.want(`[...document.querySelectorAll("td")].filter((cell) => cell.getBoundingClientRect().right > 320).map((cell) => cell.textContent)`, "")
 	})
 
 	t.Run("killed instance", func(t *testing.T) {
