@@ -15,7 +15,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/keys"
-	. "github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 )
@@ -34,23 +34,23 @@ func search(t *testing.T, c *onceward.Client, search onceward.Search) (runs map[
 
 func TestRunsInDoubtExplainThemselves(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
-		in := New(t, d, func(c *onceward.Config) { c.Instance, c.SettleDelay = "web-1", time.Millisecond })
+		in := fixture.New(t, d, func(c *onceward.Config) { c.Instance, c.SettleDelay = "web-1", time.Millisecond })
 		search(t, in.Client, onceward.Search{}) // today's scan is over, so only the journal can tell
 		do := func(id string, fn func(context.Context) (string, error), options ...onceward.Option) {
 			_, _ = onceward.Do(t.Context(), in.Client, onceward.Key{ID: id}, fn, append(options, onceward.WithNote("note of "+id))...)
 		}
-		do("error", Return("", errors.New("card secret timed out")))
-		do("long", Return("", errors.New(strings.Repeat("é", 1<<20))))
+		do("error", fixture.Return("", errors.New("card secret timed out")))
+		do("long", fixture.Return("", errors.New(strings.Repeat("é", 1<<20))))
 		do("slow", func(ctx context.Context) (string, error) { <-ctx.Done(); return "", io.EOF }, onceward.WithLongestRun(100*time.Millisecond))
 		func() {
-			defer func() { Equal(t, "the panic", recover(), "bug") }()
+			defer func() { fixture.Equal(t, "the panic", recover(), "bug") }()
 			do("panic", func(context.Context) (string, error) { panic("bug") })
 		}()
 		dead := in.Begin(t.Context(), onceward.Key{ID: "dead"}, onceward.WithNote("note of dead"))
 		defer dead.End("", nil)
-		Lapse(t, d, onceward.Key{ID: "dead"})
-		do("error", Never[string](t), onceward.WithReconcile(func(_ context.Context, run onceward.UnknownRun) (string, error) {
-			Equal(t, "the hook's cause", run.Cause, "card secret timed out")
+		fixture.Lapse(t, d, onceward.Key{ID: "dead"})
+		do("error", fixture.Never[string](t), onceward.WithReconcile(func(_ context.Context, run onceward.UnknownRun) (string, error) {
+			fixture.Equal(t, "the hook's cause", run.Cause, "card secret timed out")
 			return "", io.ErrNoProgress
 		}))
 
@@ -71,7 +71,7 @@ func TestRunsInDoubtExplainThemselves(t *testing.T) {
 func TestListingReadsOnlyTheRunsInDoubt(t *testing.T) {
 	for _, kind := range []rig.Kind{rig.Single, rig.Cluster} {
 		d := rig.Shared(t, kind)
-		in := On(t, d.Client(t), onceward.Config{Prefix: d.Prefix}, func(c *onceward.Config) { c.Observer = nil })
+		in := fixture.On(t, d.Client(t), onceward.Config{Prefix: d.Prefix}, func(c *onceward.Config) { c.Observer = nil })
 		search(t, in.Client, onceward.Search{})
 		var calls errgroup.Group
 		calls.SetLimit(256)
@@ -81,40 +81,40 @@ func TestListingReadsOnlyTheRunsInDoubt(t *testing.T) {
 				if i%(*finishedRecords/200) == 0 {
 					err = io.EOF
 				}
-				_, _ = onceward.Do(t.Context(), in.Client, onceward.Key{ID: strconv.Itoa(i)}, Return(i, err))
+				_, _ = onceward.Do(t.Context(), in.Client, onceward.Key{ID: strconv.Itoa(i)}, fixture.Return(i, err))
 				return nil
 			})
 		}
 		_ = calls.Wait()
 		must.OK(t, in.Shutdown(t.Context()))
 
-		reader := New(t, d)
+		reader := fixture.New(t, d)
 		must.OK(t, reader.Check(t.Context()))
 		began := time.Now()
 		runs, read := search(t, reader.Client, onceward.Search{})
 		t.Logf("%s: %d runs among %d records in %v", kind, len(runs), *finishedRecords, time.Since(began))
-		Equal(t, "runs found", len(runs), 200)
-		Equal(t, "records read", read, 200)
+		fixture.Equal(t, "runs found", len(runs), 200)
+		fixture.Equal(t, "records read", read, 200)
 	}
 }
 
 func TestScanFindsARunOfFormat1AndSettledRunsLeaveTheJournal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, rdb := InBubble(t)
-		in, names := On(t, rdb, onceward.Config{}), keys.Namer(keys.DefaultPrefix)
+		m, rdb := fixture.InBubble(t)
+		in, names := fixture.On(t, rdb, onceward.Config{}), keys.Namer(keys.DefaultPrefix)
 		search(t, in.Client, onceward.Search{})
 		must.OK(t, m.Set(names.Key(keys.Run, "", "old"), "ow1u"+strings.Repeat("0", 92)))
 		m.SetTTL(names.Key(keys.Run, "", "old"), 7*24*time.Hour)
 		time.Sleep(25 * time.Hour)
 		for range 2 { // by the daily scan, and then by the entry that it made
 			runs, _ := search(t, in.Client, onceward.Search{})
-			Equal(t, "the cause", runs["old"].Cause, "not recorded")
+			fixture.Equal(t, "the cause", runs["old"].Cause, "not recorded")
 		}
 
 		must.OK(t, in.Resolve(t.Context(), onceward.Key{ID: "old"}, onceward.HappenedWithoutResult()))
 		in.WantRun(onceward.Key{ID: "new"}, "done")
 		time.Sleep(2 * time.Minute)
 		search(t, in.Client, onceward.Search{})
-		Equal(t, "whether there is a journal", m.Exists(names.Journal(0)), false)
+		fixture.Equal(t, "whether there is a journal", m.Exists(names.Journal(0)), false)
 	})
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/flow"
-	. "github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 )
@@ -98,7 +98,7 @@ func TestProcessKilledAtEveryPointOfEveryStep(t *testing.T) {
 				child.Kill()
 
 				rdb := d.Client(t)
-				in := On(t, rdb, crashConfig(d))
+				in := fixture.On(t, rdb, crashConfig(d))
 				f := ledgered(in.Client, rdb, func() {})
 				if !retries {
 					go f.Recover(t.Context()) //nolint:errcheck // It ends with the test.
@@ -117,7 +117,7 @@ func TestProcessKilledAtEveryPointOfEveryStep(t *testing.T) {
 				awaitLeft(4) // killed inside one of the two steps that have no hook
 
 				runs := unknownRuns(t, in.Client)
-				Equal(t, "listed steps", len(runs), 4)
+				fixture.Equal(t, "listed steps", len(runs), 4)
 				for _, run := range runs {
 					resolution := onceward.Happened(true)
 					if strings.Contains(run.Key.ID, "starting") {
@@ -130,7 +130,7 @@ func TestProcessKilledAtEveryPointOfEveryStep(t *testing.T) {
 				}
 				awaitLeft(0)
 				for _, point := range points {
-					Equal(t, "the answer", must.Get(f.Run(t.Context(), onceward.Key{ID: point}, point)), "receipt")
+					fixture.Equal(t, "the answer", must.Get(f.Run(t.Context(), onceward.Key{ID: point}, point)), "receipt")
 					if i := slices.IndexFunc(steps, func(step string) bool { return rdb.Get(t.Context(), d.Prefix+"effect:"+point+":"+step).Val() != "1" }); i >= 0 {
 						t.Errorf("killed %s: %s did not happen exactly once", point, steps[i])
 					}

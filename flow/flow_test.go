@@ -11,7 +11,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/flow"
-	. "github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lua"
@@ -47,7 +47,7 @@ func (e *effects) want(t *testing.T, want string) {
 	t.Helper()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	Equal(t, "the effects", strings.Join(e.done, " "), want)
+	fixture.Equal(t, "the effects", strings.Join(e.done, " "), want)
 }
 
 func awaitUnfinished(t *testing.T, c *onceward.Client, want int) {
@@ -69,7 +69,7 @@ func unknownRuns(t *testing.T, c *onceward.Client) (runs []onceward.UnknownRun) 
 
 func TestRetryGoesOnAfterTheLastFinishedStep(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
-		in, e := New(t, d), new(effects)
+		in, e := fixture.New(t, d), new(effects)
 		stop := func() error { return io.EOF }
 		f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 			reserved, _ := e.step(ctx, "reserve", nil)
@@ -79,21 +79,21 @@ func TestRetryGoesOnAfterTheLastFinishedStep(t *testing.T) {
 			charged, err := e.step(ctx, "charge", nil)
 			return reserved + " " + charged, err
 		})
-		err := Err(f.Run(t.Context(), key, 100))
-		Is(t, err, flow.ErrUnfinished)
-		Is(t, err, io.EOF)
+		err := fixture.Err(f.Run(t.Context(), key, 100))
+		fixture.Is(t, err, flow.ErrUnfinished)
+		fixture.Is(t, err, io.EOF)
 		stop = func() error { return onceward.NotDone(io.EOF) } // too late to free the key
-		Is(t, Err(f.Run(t.Context(), key, 100)), flow.ErrUnfinished)
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 100)), flow.ErrUnfinished)
 		stop = func() error { panic("bug") }
-		Is(t, Err(f.Run(t.Context(), key, 100)), flow.ErrUnfinished, "panic: bug")
-		Is(t, Err(f.Run(t.Context(), key, 9900)), onceward.ErrMismatch)
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 100)), flow.ErrUnfinished, "panic: bug")
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 9900)), onceward.ErrMismatch)
 		awaitUnfinished(t, in.Client, 1)
-		Equal(t, "unknown runs", len(unknownRuns(t, in.Client)), 0)
+		fixture.Equal(t, "unknown runs", len(unknownRuns(t, in.Client)), 0)
 		d.CheckExpiry(t)
 
 		stop = func() error { return nil }
 		for range 2 {
-			Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 100)), "reserved charged")
+			fixture.Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 100)), "reserved charged")
 		}
 		e.want(t, "reserve charge")
 		awaitUnfinished(t, in.Client, 0)
@@ -101,7 +101,7 @@ func TestRetryGoesOnAfterTheLastFinishedStep(t *testing.T) {
 }
 
 func TestNotDoneBeforeAnyStepFreesTheKey(t *testing.T) {
-	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
 	err := io.EOF
 	f := checkout(in.Client, func(ctx context.Context, cents int) (string, error) {
 		if cents < 0 {
@@ -109,15 +109,15 @@ func TestNotDoneBeforeAnyStepFreesTheKey(t *testing.T) {
 		}
 		return e.step(ctx, "charge", nil)
 	})
-	Is(t, Err(f.Run(t.Context(), key, -1)), flow.ErrUnfinished)
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, -1)), flow.ErrUnfinished)
 	err = onceward.NotDone(io.ErrClosedPipe)
-	Equal(t, "the error", Err(f.Run(t.Context(), key, -1)), io.ErrClosedPipe)
+	fixture.Equal(t, "the error", fixture.Err(f.Run(t.Context(), key, -1)), io.ErrClosedPipe)
 	awaitUnfinished(t, in.Client, 0)
-	Equal(t, "the corrected flow's answer", must.Get(f.Run(t.Context(), key, 100)), "charged")
+	fixture.Equal(t, "the corrected flow's answer", must.Get(f.Run(t.Context(), key, 100)), "charged")
 }
 
 func TestFinalIsStoredAndMayBeUndone(t *testing.T) {
-	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 		_, declined := e.step(ctx, "charge", onceward.Final("declined", nil))
 		if _, err := e.step(ctx, "release", nil); err != nil {
@@ -126,66 +126,66 @@ func TestFinalIsStoredAndMayBeUndone(t *testing.T) {
 		return "", declined
 	})
 	for range 2 {
-		Equal(t, "the code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, "declined")
+		fixture.Equal(t, "the code", onceward.AsFinal(fixture.Err(f.Run(t.Context(), key, 1))).Code, "declined")
 	}
 	e.want(t, "charge release")
 }
 
 func TestStepInDoubtHoldsItsFlowUpUntilItIsResolved(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
-		in, e := New(t, d), new(effects)
+		in, e := fixture.New(t, d), new(effects)
 		careless := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 			_, _ = e.step(ctx, "charge", io.EOF)
 			_, _ = e.step(ctx, "mail", nil)
 			return "ok", nil
 		})
-		Is(t, Err(careless.Run(t.Context(), key, 1)), flow.ErrUnfinished, `step "charge"`)
+		fixture.Is(t, fixture.Err(careless.Run(t.Context(), key, 1)), flow.ErrUnfinished, `step "charge"`)
 		deployed := checkout(in.Client, func(context.Context, int) (string, error) { return "", onceward.Final("gone", nil) })
-		Is(t, Err(deployed.Run(t.Context(), key, 1)), flow.ErrUnfinished, `"charge" is running or in doubt`)
+		fixture.Is(t, fixture.Err(deployed.Run(t.Context(), key, 1)), flow.ErrUnfinished, `"charge" is running or in doubt`)
 		e.want(t, "charge")
 
 		runs := unknownRuns(t, in.Client)
-		Equal(t, "unknown runs", len(runs), 1)
-		Equal(t, "the note and cause", runs[0].Note+": "+runs[0].Cause, "flow checkout, step charge: EOF")
+		fixture.Equal(t, "unknown runs", len(runs), 1)
+		fixture.Equal(t, "the note and cause", runs[0].Note+": "+runs[0].Cause, "flow checkout, step charge: EOF")
 		status := must.Get(flow.Inspect(t.Context(), in.Client, "checkout", key))
-		Equal(t, "the step's key", status.Steps[0].Key, runs[0].Key)
+		fixture.Equal(t, "the step's key", status.Steps[0].Key, runs[0].Key)
 		must.OK(t, in.Resolve(t.Context(), runs[0].Key, onceward.Happened("charged")))
-		Equal(t, "the answer", must.Get(careless.Run(t.Context(), key, 1)), "ok")
+		fixture.Equal(t, "the answer", must.Get(careless.Run(t.Context(), key, 1)), "ok")
 		e.want(t, "charge mail")
 	})
 }
 
 func TestFlowDoesNotEndOverAStepThatWasNotStarted(t *testing.T) {
-	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
 	for second, cause := range map[string]string{"a": "two steps", "": "name is empty"} {
 		f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 			_, _ = e.step(ctx, "a", nil)
 			_, _ = e.step(ctx, second, nil)
 			return "ok", nil
 		})
-		Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, cause)
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, cause)
 	}
 	e.want(t, "a")
-	Is(t, Err(e.step(t.Context(), "a", nil)), onceward.ErrInvalidArgument)
+	fixture.Is(t, fixture.Err(e.step(t.Context(), "a", nil)), onceward.ErrInvalidArgument)
 }
 
 func TestFlowWaitsForStepsThatRunSideBySide(t *testing.T) {
-	in, started, finish := New(t, rig.Shared(t, rig.Single)), make(chan bool), make(chan error)
+	in, started, finish := fixture.New(t, rig.Shared(t, rig.Single)), make(chan bool), make(chan error)
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 		go flow.Step(ctx, "slow", func(context.Context) (int, error) { //nolint:errcheck // The function's carelessness is the test.
 			started <- true
 			return 0, <-finish
 		})
 		<-started
-		return flow.Step(ctx, "quick", Return("ok", nil))
+		return flow.Step(ctx, "quick", fixture.Return("ok", nil))
 	})
-	run := Go(t, func() (string, error) { return f.Run(t.Context(), key, 1) })
+	run := fixture.Go(t, func() (string, error) { return f.Run(t.Context(), key, 1) })
 	finish <- io.EOF
-	Is(t, run.Err(), flow.ErrUnfinished)
+	fixture.Is(t, run.Err(), flow.ErrUnfinished)
 }
 
 func TestStepIDIsFixed(t *testing.T) {
-	in := New(t, rig.Shared(t, rig.Single))
+	in := fixture.New(t, rig.Shared(t, rig.Single))
 	var ids []string
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 		return flow.Step(ctx, "charge", func(ctx context.Context) (string, error) {
@@ -194,7 +194,7 @@ func TestStepIDIsFixed(t *testing.T) {
 		}, onceward.WithRerun())
 	})
 	for _, id := range []string{key.ID, key.ID, "other"} {
-		Is(t, Err(f.Run(t.Context(), onceward.Key{Scope: key.Scope, ID: id}, 100)), flow.ErrUnfinished)
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), onceward.Key{Scope: key.Scope, ID: id}, 100)), flow.ErrUnfinished)
 	}
 	if ids[0] != "d19cdc3fa288446c0440a592ee23e597" || ids[1] != ids[0] || ids[2] == ids[0] {
 		t.Fatalf("the IDs are %q", ids)
@@ -202,7 +202,7 @@ func TestStepIDIsFixed(t *testing.T) {
 }
 
 func TestStepsLastBeyondTheRunAroundTheirFlow(t *testing.T) {
-	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 		_, _ = e.step(ctx, "charge", nil, onceward.WithRetention(time.Second))
 		return "", io.EOF
@@ -215,7 +215,7 @@ func TestStepsLastBeyondTheRunAroundTheirFlow(t *testing.T) {
 }
 
 func TestRunAroundAnUnfinishedFlowStoresNoAnswer(t *testing.T) {
-	in, failure := New(t, rig.Shared(t, rig.Single)), io.EOF
+	in, failure := fixture.New(t, rig.Shared(t, rig.Single)), io.EOF
 	f := checkout(in.Client, func(context.Context, int) (string, error) { return "receipt", failure })
 	request := func() string {
 		return must.Get(onceward.Do(t.Context(), in.Client, key, func(ctx context.Context) (string, error) {
@@ -225,21 +225,21 @@ func TestRunAroundAnUnfinishedFlowStoresNoAnswer(t *testing.T) {
 			return "try later", nil
 		}, onceward.WithRerun()))
 	}
-	Equal(t, "the first answer", request(), "try later")
+	fixture.Equal(t, "the first answer", request(), "try later")
 	failure = nil
-	Equal(t, "the retry's answer", request(), "receipt")
+	fixture.Equal(t, "the retry's answer", request(), "receipt")
 	in.WantReplay(key, "receipt")
 }
 
 func TestLostRepliesChangeNothing(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
-		in, e := New(t, d), new(effects)
+		in, e := fixture.New(t, d), new(effects)
 		f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) { return e.step(ctx, "charge", nil) })
 		var traps []*rig.Trap
 		for _, script := range []*lua.Script{lua.FlowOpen, lua.FlowNote, lua.FlowClose} {
-			traps = append(traps, in.Relay.DropReply(Script(t, d, script)))
+			traps = append(traps, in.Relay.DropReply(fixture.Script(t, d, script)))
 		}
-		Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 1)), "charged")
+		fixture.Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 1)), "charged")
 		for _, trap := range traps {
 			trap.Wait(t)
 		}
@@ -249,73 +249,73 @@ func TestLostRepliesChangeNothing(t *testing.T) {
 }
 
 func TestAbandon(t *testing.T) {
-	in := New(t, rig.Shared(t, rig.Single))
+	in := fixture.New(t, rig.Shared(t, rig.Single))
 	abandon := func() error { return flow.Abandon(t.Context(), in.Client, "checkout", key) }
 	f := checkout(in.Client, func(context.Context, int) (string, error) { return "", errors.New(abandon().Error()) })
-	Is(t, abandon(), flow.ErrNotUnfinished)
-	Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "still running")
+	fixture.Is(t, abandon(), flow.ErrNotUnfinished)
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "still running")
 	for ref, err := range flow.Unfinished(t.Context(), in.Client) {
 		must.OK(t, err)
-		Equal(t, "the listed flow", ref.Name+ref.Key.String(), "checkout"+key.String())
+		fixture.Equal(t, "the listed flow", ref.Name+ref.Key.String(), "checkout"+key.String())
 	}
 	must.OK(t, abandon())
 	awaitUnfinished(t, in.Client, 0)
-	Equal(t, "a retry's code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, flow.CodeAbandoned)
+	fixture.Equal(t, "a retry's code", onceward.AsFinal(fixture.Err(f.Run(t.Context(), key, 1))).Code, flow.CodeAbandoned)
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
-	c := New(t, rig.Shared(t, rig.Miniredis)).Client
+	c := fixture.New(t, rig.Shared(t, rig.Miniredis)).Client
 	for cause, config := range map[string]flow.Config{
 		"empty": {}, "slash": {Name: "a/b"}, "Keep": {Name: "a", Keep: -1}, "Concurrency": {Name: "a", Concurrency: -1},
 		"Options": {Name: "a", Options: []onceward.Option{onceward.WithInput(1)}},
 	} {
-		Is(t, Err(flow.New(c, config, func(context.Context, int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument, cause)
+		fixture.Is(t, fixture.Err(flow.New(c, config, func(context.Context, int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument, cause)
 	}
-	Is(t, Err(flow.New(c, flow.Config{Name: "a"}, func(context.Context, chan int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument)
+	fixture.Is(t, fixture.Err(flow.New(c, flow.Config{Name: "a"}, func(context.Context, chan int) (int, error) { return 0, nil })), onceward.ErrInvalidArgument)
 }
 
 func TestPassDoesNotBranchOnAnAnswerThatIsNotStored(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
-	in, e := New(t, d), new(effects)
+	in, e := fixture.New(t, d), new(effects)
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 		step, hangUp := context.WithCancel(ctx)
 		defer hangUp()
-		trap := in.Relay.HoldRequest(Script(t, d, lua.RecordFinish))
+		trap := in.Relay.HoldRequest(fixture.Script(t, d, lua.RecordFinish))
 		go func() { <-trap.Sprung(); hangUp() }()
 		_, _ = e.step(step, "charge", onceward.Final("declined", nil), onceward.WithRerun())
 		_, _ = e.step(ctx, "release", nil)
 		return "declined", nil
 	})
-	Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "not confirmed")
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "not confirmed")
 	e.want(t, "charge")
 }
 
 func TestPassThatHasLostItsLeaseStartsNoStep(t *testing.T) {
-	in, e := New(t, rig.Shared(t, rig.Single)), new(effects)
+	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
 		<-ctx.Done()
 		return e.step(context.WithoutCancel(ctx), "refund", nil)
 	})
-	Is(t, Err(f.Run(t.Context(), key, 1, onceward.WithLongestRun(100*time.Millisecond))), flow.ErrUnfinished)
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1, onceward.WithLongestRun(100*time.Millisecond))), flow.ErrUnfinished)
 	e.want(t, "")
 }
 
 func TestFlowEndsThoughOneThatItStartedIsUnfinished(t *testing.T) {
-	in := New(t, rig.Shared(t, rig.Single))
+	in := fixture.New(t, rig.Shared(t, rig.Single))
 	mail := must.Get(flow.New(in.Client, flow.Config{Name: "mail"}, func(context.Context, int) (int, error) { return 0, io.EOF }))
 	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) {
-		return flow.Step(ctx, "mail", func(ctx context.Context) (string, error) { return Err(mail.Run(ctx, key, 1)).Error(), nil })
+		return flow.Step(ctx, "mail", func(ctx context.Context) (string, error) { return fixture.Err(mail.Run(ctx, key, 1)).Error(), nil })
 	})
 	must.Get(f.Run(t.Context(), key, 1))
-	Is(t, Err(f.Run(t.Context(), key, 2)), onceward.ErrMismatch)
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 2)), onceward.ErrMismatch)
 }
 
 func TestFlowWhoseRecordIsLostCanBeAbandoned(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
-	in := New(t, d)
+	in := fixture.New(t, d)
 	f := checkout(in.Client, func(context.Context, int) (string, error) { return "", io.EOF })
-	Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished)
-	Equal(t, "records deleted", d.Client(t).Del(t.Context(), d.Prefix+"flow:3:ann:checkout/order/7").Val(), 1)
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished)
+	fixture.Equal(t, "records deleted", d.Client(t).Del(t.Context(), d.Prefix+"flow:3:ann:checkout/order/7").Val(), 1)
 	must.OK(t, flow.Abandon(t.Context(), in.Client, "checkout", key))
-	Equal(t, "a retry's code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, flow.CodeAbandoned)
+	fixture.Equal(t, "a retry's code", onceward.AsFinal(fixture.Err(f.Run(t.Context(), key, 1))).Code, flow.CodeAbandoned)
 }

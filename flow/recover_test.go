@@ -15,7 +15,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/flow"
-	. "github.com/onceward/onceward/internal/testkit/fixture"
+	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/observe"
@@ -25,31 +25,31 @@ var backlog = flag.Int("flows", 1000, "how many unfinished flows three instances
 
 func TestRecoverBacksOffUntilTheDeadlineAndReportsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, rdb := InBubble(t)
-		in := On(t, rdb, onceward.Config{})
+		_, rdb := fixture.InBubble(t)
+		in := fixture.On(t, rdb, onceward.Config{})
 		var passes atomic.Int32
 		f := must.Get(flow.New(in.Client, flow.Config{Name: "a", Keep: 5 * time.Minute}, func(context.Context, int) (int, error) {
 			passes.Add(1)
 			return 0, io.EOF
 		}))
-		Is(t, Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished)
-		recovering := Go(t, func() (bool, error) { return true, f.Recover(t.Context()) })
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished)
+		recovering := fixture.Go(t, func() (bool, error) { return true, f.Recover(t.Context()) })
 		time.Sleep(7 * time.Minute)
 		if n := passes.Load(); n < 6 || n > 16 {
 			t.Errorf("%d passes were made", n)
 		}
-		Equal(t, "reports", len(in.Events(observe.FlowExpired)), 1)
-		Equal(t, "a retry's code", onceward.AsFinal(Err(f.Run(t.Context(), key, 1))).Code, flow.CodeExpired)
+		fixture.Equal(t, "reports", len(in.Events(observe.FlowExpired)), 1)
+		fixture.Equal(t, "a retry's code", onceward.AsFinal(fixture.Err(f.Run(t.Context(), key, 1))).Code, flow.CodeExpired)
 		awaitUnfinished(t, in.Client, 0)
 		must.OK(t, in.Shutdown(t.Context()))
-		Is(t, recovering.Err(), onceward.ErrClosed)
+		fixture.Is(t, recovering.Err(), onceward.ErrClosed)
 	})
 }
 
 func TestFlowsThatHangDoNotHoldUpAHealthyOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, rdb := InBubble(t)
-		in := On(t, rdb, onceward.Config{})
+		_, rdb := fixture.InBubble(t)
+		in := fixture.On(t, rdb, onceward.Config{})
 		var hang atomic.Bool
 		finished := make(chan time.Time, 1)
 		f := must.Get(flow.New(in.Client, flow.Config{Name: "a", Concurrency: 1}, func(ctx context.Context, born time.Time) (int, error) {
@@ -63,26 +63,26 @@ func TestFlowsThatHangDoNotHoldUpAHealthyOne(t *testing.T) {
 		}))
 		go f.Recover(t.Context()) //nolint:errcheck // It ends with the test.
 		for id := range 5 {
-			Is(t, Err(f.Run(t.Context(), onceward.Key{ID: strconv.Itoa(id)}, time.Time{})), flow.ErrUnfinished)
+			fixture.Is(t, fixture.Err(f.Run(t.Context(), onceward.Key{ID: strconv.Itoa(id)}, time.Time{})), flow.ErrUnfinished)
 		}
 		time.Sleep(20 * time.Second)
 		hang.Store(true)
 		time.Sleep(time.Minute)
 		born := time.Now()
-		Is(t, Err(f.Run(t.Context(), key, born)), flow.ErrUnfinished)
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, born)), flow.ErrUnfinished)
 		time.Sleep(15 * time.Second)
-		Equal(t, "healthy flows that have gone on", len(finished), 1)
+		fixture.Equal(t, "healthy flows that have gone on", len(finished), 1)
 		_ = in.Close()
 	})
 }
 
 func TestIdleRecoverCostsAFewCommandsASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, rdb := InBubble(t)
-		in := On(t, rdb, onceward.Config{})
+		_, rdb := fixture.InBubble(t)
+		in := fixture.On(t, rdb, onceward.Config{})
 		ctx, cancel := context.WithTimeout(t.Context(), 21*time.Second)
 		defer cancel()
-		Is(t, checkout(in.Client, func(context.Context, int) (string, error) { return "", nil }).Recover(ctx), context.DeadlineExceeded)
+		fixture.Is(t, checkout(in.Client, func(context.Context, int) (string, error) { return "", nil }).Recover(ctx), context.DeadlineExceeded)
 		operations := 0
 		for _, batch := range in.Events(observe.BatchSent) {
 			operations += batch.Size
@@ -106,7 +106,7 @@ func TestThreeInstancesRecoverABacklogInBoundedMemory(t *testing.T) {
 		return flow.Step(ctx, "charge", func(context.Context) (string, error) { return strconv.FormatInt(acted.Add(1), 10), nil })
 	}
 	config := onceward.Config{Prefix: d.Prefix, Lease: 3 * time.Second}
-	first := On(t, d.Client(t), config, func(c *onceward.Config) { c.Observer = nil })
+	first := fixture.On(t, d.Client(t), config, func(c *onceward.Config) { c.Observer = nil })
 	var starts errgroup.Group
 	starts.SetLimit(256)
 	failing.Store(true)
@@ -123,7 +123,7 @@ func TestThreeInstancesRecoverABacklogInBoundedMemory(t *testing.T) {
 	failing.Store(false)
 	began, peak := time.Now(), uint64(0)
 	for range 3 {
-		go checkout(On(t, d.Client(t), config, func(c *onceward.Config) { c.Observer = nil }).Client, fn).Recover(t.Context()) //nolint:errcheck // It ends with the test.
+		go checkout(fixture.On(t, d.Client(t), config, func(c *onceward.Config) { c.Observer = nil }).Client, fn).Recover(t.Context()) //nolint:errcheck // It ends with the test.
 	}
 	for done := int64(0); done < int64(*backlog); done = acted.Load() {
 		rig.Eventually(t, "progress", func() bool { return acted.Load() >= min(done+1000, int64(*backlog)) })

@@ -95,7 +95,7 @@ func (a *app) showFlow(ctx context.Context, c *onceward.Client, name string, key
 	}
 
 	t := newTable(a.stdout)
-	t.row("flow", r.flowRef.String())
+	t.row("flow", r.String())
 	t.row("state", r.State)
 	if r.Cause != "" {
 		t.row("cause", r.Cause)

@@ -150,7 +150,6 @@ func TestTheExampleShop(t *testing.T) {
 		tb.awaitText(replayed)
 		tb.awaitText(charged)
 		if *screenshot != "" {
-			tb.click("pay")
 			must.Do(os.WriteFile(*screenshot, run(tb, chromedp.CaptureScreenshot()), 0o600))
 		}
 	})
