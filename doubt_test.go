@@ -94,7 +94,9 @@ func TestListingReadsOnlyTheRunsInDoubt(t *testing.T) {
 		runs, read := search(t, reader.Client, onceward.Search{})
 		t.Logf("%s: %d runs among %d records in %v", kind, len(runs), *finishedRecords, time.Since(began))
 		fixture.Equal(t, "runs found", len(runs), 200)
-		fixture.Equal(t, "records read", read, 200)
+		if read > 2*200 { // a doubt that was sent again can have two entries
+			t.Errorf("%d records were read", read)
+		}
 	}
 }
 

@@ -88,8 +88,9 @@ func (ch *check) observation() (o health.Observation, _ error) {
 		o.Tried, o.Trial = true, int(ch.trial.Val())
 	}
 	if ch.marker != nil {
-		if rediserr.Of(ch.marker.Err()) == rediserr.NoAnswer || redis.IsLoadingError(ch.marker.Err()) {
-			return o, ch.marker.Err()
+		// A server that has just restarted must not be judged, and then used, before word can be left on it.
+		if err := ch.marker.Err(); rediserr.Of(err) == rediserr.NoAnswer || redis.IsLoadingError(err) || redis.IsClusterDownError(err) {
+			return o, err
 		}
 		o.Details = &health.Details{Server: texts[1], Memory: texts[2], Persistence: texts[3], Stats: texts[4], Marker: ch.readMarker()}
 	}

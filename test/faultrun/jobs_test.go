@@ -108,8 +108,10 @@ func (w *worker) auditFlows() {
 		})
 	}
 	flows.Wait()
-	for run := range w.client.UnknownRuns(ctx, nil) {
-		waiting.Delete(run.Key)
+	for run, err := range w.client.UnknownRuns(ctx, nil) {
+		if waiting.Delete(run.Key); err != nil {
+			w.complain(err)
+		}
 	}
 	for key := range waiting.Range {
 		w.complain(fmt.Errorf("step %v is not listed: %w", key, errStuck))
