@@ -99,7 +99,7 @@ func (n *node) journalCommands(ctx context.Context, b *batch) []redis.Cmder {
 type journal struct {
 	node *node
 
-	flushing sync.Mutex // so that the last flush waits for the one before
+	flushing chan struct{} // full during one, so that the last flush waits for the one before
 
 	mu      sync.Mutex
 	members map[string][]any // by key
@@ -122,8 +122,8 @@ func (j *journal) remove(e *Entry) {
 
 // flush makes one try. What it fails to remove is left to the next reader, or expires.
 func (j *journal) flush() {
-	j.flushing.Lock()
-	defer j.flushing.Unlock()
+	j.flushing <- struct{}{}
+	defer func() { <-j.flushing }()
 	j.mu.Lock()
 	members := j.members
 	if j.members, j.bytes = nil, 0; members != nil {

@@ -78,7 +78,7 @@ func newNode(r *Runner, options redis.Options) *node {
 		q := &n.queues[class]
 		q.node, q.class, q.batchOps = n, lua.Class(class), maxBatchOps
 	}
-	n.journal.node = n
+	n.journal.node, n.journal.flushing = n, make(chan struct{}, 1)
 	n.view.Store(&view{State: new(health.State)})
 	return n
 }
