@@ -96,7 +96,7 @@ func (suite) GuardClaimThatLandsAfterItsUndoDoesNothing(t *testing.T, d *rig.Dep
 	b.WantFirst(order, true)
 }
 
-func (suite) GiveBackLeavesTheWinnersGuard(t *testing.T, d *rig.Deployment) {
+func (suite) UndoLeavesTheWinnersGuard(t *testing.T, d *rig.Deployment) {
 	a, b := fixture.New(t, d), fixture.New(t, d)
 	b.WantFirst(order, true)
 	hangUpOnFirst(t, a, a.Relay.HoldReply(fixture.Script(t, d, lua.GuardClaim)))

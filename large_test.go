@@ -14,13 +14,13 @@ import (
 	"github.com/onceward/onceward/lua"
 )
 
-// largeResult is stored by way of a parcel, and replayed by a plain GET.
+// largeResult is stored by way of a staging key, and replayed by a plain GET.
 var largeResult = strings.Repeat("receipt ", 25_000)
 
-func wantNoParcel(t *testing.T, d *rig.Deployment) {
+func wantNoStagingKey(t *testing.T, d *rig.Deployment) {
 	t.Helper()
 	for _, name := range d.Keys(t) {
-		fixture.Equal(t, "a parcel is left", strings.Contains(name, "parcel:"), false)
+		fixture.Equal(t, "a staging key is left", strings.Contains(name, "staging:"), false)
 	}
 }
 
@@ -36,7 +36,7 @@ func (suite) ResultsOfEverySizeAreKeptForTheirRetention(t *testing.T, d *rig.Dep
 			fixture.Equal(t, "the retention", a.StatusOf(key).TTL.Round(time.Hour), 3*time.Hour)
 		}
 	}
-	wantNoParcel(t, d)
+	wantNoStagingKey(t, d)
 }
 
 func (suite) LargeResultStaysOutOfLua(t *testing.T, d *rig.Deployment) {
@@ -76,7 +76,7 @@ func (suite) LargeResultCannotOverwriteATakeover(t *testing.T, d *rig.Deployment
 	slow.Succeed(largeResult)
 	b.WantReplay(order, "the taker's")
 	fixture.Equal(t, "it is logged", strings.Contains(a.Log(), "taken over"), true)
-	wantNoParcel(t, d)
+	wantNoStagingKey(t, d)
 }
 
 func (suite) LargeResultIsKeptWhenItsCallerHangsUp(t *testing.T, d *rig.Deployment) {
@@ -116,5 +116,5 @@ func TestLargeResultIsKeptWhereTheACLDeniesRename(t *testing.T) {
 	a.WantRun(order, largeResult)
 	a.WantReplay(order, largeResult)
 	fixture.Equal(t, "the retention", a.StatusOf(order).TTL.Round(time.Hour), 24*time.Hour)
-	wantNoParcel(t, d)
+	wantNoStagingKey(t, d)
 }

@@ -70,7 +70,7 @@ func TestAbandonedTryLeavesNoLock(t *testing.T) {
 	})
 }
 
-func TestGiveBackOutlastsAShortLease(t *testing.T) {
+func TestUndoOutlastsAShortLease(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
 	const lease = 300 * time.Millisecond
 	l, relay := relayedLocker(t, d, lock.Config{Lease: lease}, "a")
