@@ -55,6 +55,9 @@ type Observation struct {
 	// as miniredis in a test has not. It neither evicts nor replicates.
 	InProcess bool
 
+	// Stalled is set if the server has answered nothing for a long time since the last observation.
+	Stalled bool
+
 	// Trial is how many replicas confirmed a trial write, if Tried.
 	Tried bool
 	Trial int
@@ -195,6 +198,9 @@ func (s *State) countReplicas(before *State, o Observation, config Config) {
 	switch {
 	case s.Online > 0 || s.noWait:
 		s.replicasLostAt = time.Time{}
+	case same && o.Stalled && s.hadReplicas:
+		// A replica may have joined unseen, and have been promoted while the server was frozen.
+		s.replicasLostAt = o.Received
 	case same && before.Online == 0:
 	case same:
 		s.replicasLostAt = o.Received // not Sent: the server may have been paused in between

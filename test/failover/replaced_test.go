@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
@@ -127,4 +128,23 @@ func TestNewClientGivesSentinelTimeToNameASuccessor(t *testing.T) {
 		t.Errorf("First on a primary that has lost its replicas = %v, %v; want it held back", first, err)
 	}
 	must.OK(t, in.useGuard(t.Context(), "a")) // with no successor in sight, it carries on alone
+}
+
+func TestFrozenPrimaryGrantsNothingToAClientThatLastSawItAlone(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Single)
+	primary, in := d.Servers[0], newInstance(t, d, d.Client(t))
+	must.OK(t, in.useGuard(t.Context(), "a"))
+	replica := addReplica(t, primary) // while the Client is idle
+	time.Sleep(50 * time.Millisecond) // a Client trusts what it saw of a lone primary for 20 ms
+	primary.Pause(t)
+	replica.Do(t, "replicaof", "no", "one")
+
+	call := fixture.Go(t, func() (bool, error) { return in.First(t.Context(), newKey("a"), time.Hour) })
+	time.Sleep(time.Second) // the silence is what is tested
+	resumed := time.Now()
+	primary.Resume(t)
+	if first, _ := call.Result(); first && time.Since(resumed) < 2*time.Second {
+		t.Fatal("it granted before Sentinel could have named its successor")
+	}
 }
