@@ -198,8 +198,9 @@ func (s *State) countReplicas(before *State, o Observation, config Config) {
 	switch {
 	case s.Online > 0 || s.noWait:
 		s.replicasLostAt = time.Time{}
-	case same && o.Stalled && s.hadReplicas:
+	case same && o.Stalled && s.hadReplicas && before.Needed == 0 && (s.silent == 0 || s.silent != before.silent):
 		// A replica may have joined unseen, and have been promoted while the server was frozen.
+		// A placeholder, which is always there, is no sign of that.
 		s.replicasLostAt = o.Received
 	case same && before.Online == 0:
 	case same:
