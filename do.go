@@ -124,7 +124,7 @@ func (j *job[T]) claim(ctx context.Context) (*record.Run, record.Seen, error) {
 		request.Settle = j.config.SettleDelay
 	}
 
-	run, seen, err := e.Replays.Claim(ctx, e.Runner, request)
+	run, seen, err := record.Claim(ctx, e.Runner, request)
 	wait := *cmp.Or(j.options.Wait, &j.config.Wait)
 	if !request.UnderWay(seen) || wait == 0 {
 		return run, seen, err

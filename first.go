@@ -119,7 +119,7 @@ type guardClaim struct {
 func (c *Client) newGuardClaim(key Key, ttl string) guardClaim {
 	attempt := attemptid.New()
 	claim := guardClaim{key: c.guardKey(key), value: guardTag + string(attempt[:])}
-	claim.op = runner.NewOp(lua.GuardClaim, claim.key, claim.value, ttl)
+	claim.op = runner.NewOp(lua.GuardClaim, claim.key, claim.value, ttl).Plainly()
 	return claim
 }
 

@@ -11,11 +11,6 @@ local replies, n, bytes = {}, 0, 0
 local a, s = 2, 2 + #keys / KEY_COUNT * ARG_COUNT
 local stride = #args >= s + SETTING_COUNT and SETTING_COUNT or 0
 
-if HAS_WHOLE and stride == 0 and #keys >= 4 * KEY_COUNT then
-  local served = whole(#keys / KEY_COUNT, unpack(args, s))
-  if served then return served end
-end
-
 local function text_of(err)
   return tostring(type(err) == 'table' and err.err or err)
 end

@@ -14,7 +14,3 @@ local function op(key, value, ttl)
   call('SET', key, value .. tombstones, 'PX', ttl)
   return '+'
 end
-
-local function whole(n, ttl)
-  return can_set_all() and set_all(KEYS, nil, ttl, 'NX') and granted(n)
-end

@@ -4,11 +4,12 @@ package lua
 // says how its holders are stored; the queue and the operations are the same.
 type LockScripts struct{ Acquire, Renew, Release, Revoke, Status *Script }
 
-func loadLock(holders string) *LockScripts {
+// loadLock is given the library of the holders, and what comes before it to acquire and to release.
+func loadLock(holders string, acquire, release []string) *LockScripts {
 	return &LockScripts{
-		Acquire: load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 4}, holders, "fence", "queue", "whole"),
+		Acquire: load("lock_acquire", Grant, Shape{Keys: 3, Args: 1, Settings: 4}, append(acquire, holders, "queue")...),
 		Renew:   load("lock_renew", Update, Shape{Keys: 1, Args: 1, Settings: 2}, holders),
-		Release: load("lock_release", Unreplicated, Shape{Keys: 2, Args: 1, Settings: 5}, holders, "queue", "whole"),
+		Release: load("lock_release", Unreplicated, Shape{Keys: 2, Args: 1, Settings: 5}, append(release, holders, "queue")...),
 		Revoke:  load("lock_revoke", Update, Shape{Keys: 2, Args: 1}, holders, "queue"),
 		Status:  load("lock_status", Unreplicated, Shape{Keys: 2}, holders, "list"),
 	}
@@ -16,8 +17,8 @@ func loadLock(holders string) *LockScripts {
 
 // The kinds of lock.
 var (
-	Mutex     = loadLock("mutex")
-	Semaphore = loadLock("semaphore")
+	Mutex     = loadLock("mutex", []string{"fence", "columns", "mutex_acquire_whole", "whole"}, []string{"columns", "mutex_release_whole", "whole"})
+	Semaphore = loadLock("semaphore", []string{"fence"}, nil)
 )
 
 // What only a mutex can do.

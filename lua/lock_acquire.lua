@@ -53,17 +53,3 @@ local function op(key, queue, counter, value, lease, limit, waiter, place)
   if first and first ~= waiter then return '-' .. place .. ' ' .. digits(alive) .. ' ' .. first end
   return serve(key, queue, counter, value, lease, limit, waiter)
 end
-
-local function whole(n, lease)
-  if SHARED or hold_off(lease) or not can_set_all() or call('EXISTS', unpack(column(2, n))) > 0 then return nil end
-  local counters = column(3, n)
-  local last, time, command = call('MGET', unpack(counters)), digits(now()), {}
-  for i = 1, n do
-    if last[i] and (tonumber(last[i]) or math.huge) >= now() then return nil end
-    command[2 * i - 1], command[2 * i] = counters[i], time
-  end
-  if not set_all(column(1, n), nil, lease, 'NX') then return nil end
-  command[2 * n + 1], command[2 * n + 2] = 'PX', COUNTER_TTL
-  call('MSETEX', n, unpack(command))
-  return granted(n, time)
-end

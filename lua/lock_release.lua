@@ -20,14 +20,3 @@ local function op(key, queue, value, tombstone, waiter, lease, heir, keep)
   if (held or vacant or SHARED) and call('EXISTS', queue) == 1 then wake_next(queue) end
   return (held or ((vacant or SHARED) and not revoked and hold_off(lease))) and '+' or '-'
 end
-
-local function whole(n, tombstone, waiter, _, heir)
-  if SHARED or tombstone .. waiter .. heir ~= '' or not may('MGET', KEYS[1]) or call('EXISTS', unpack(column(2, n))) > 0 then return nil end
-  local keys, args = column(1, n), ARGV
-  local holders = call('MGET', unpack(keys))
-  for i = 1, n do
-    if holders[i] ~= args[i + 1] then return nil end
-  end
-  call('DEL', unpack(keys))
-  return granted(n)
-end

@@ -13,7 +13,6 @@ import (
 	"embed"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -55,6 +54,7 @@ type Script struct {
 	Class  Class
 	Source string
 	SHA    string
+	Plain  *Plain // may be nil
 }
 
 // load joins the prelude, the named libraries, the operation and the loop.
@@ -73,14 +73,13 @@ func load(name string, class Class, shape Shape, libraries ...string) *Script {
 		}
 		return fmt.Sprint(count)
 	}
-	source += read(name) + strings.NewReplacer(
+	source = strings.NewReplacer(
 		"KEY_COUNT", spell("keys[k + %d]", shape.Keys),
 		"ARG_COUNT", spell("args[a + %d]", shape.Args),
 		"SETTING_COUNT", spell("args[s + %d]", shape.Settings),
-		"HAS_WHOLE", strconv.FormatBool(slices.Contains(libraries, "whole")),
 		"IS_GRANT", strconv.FormatBool(class == Grant),
 		"PARAMS", strings.Join(params, ", "),
-	).Replace(read("batch"))
+	).Replace(source + read(name) + read("batch"))
 
 	sum := sha1.Sum([]byte(source))
 	return &Script{Shape: shape, Name: name, Class: class, Source: source, SHA: hex.EncodeToString(sum[:])}

@@ -83,8 +83,3 @@ local function op(key, head, lease, ttl, flags, inbox, about)
   write(key, r, ttl)
   return r.prior == NO_PRIOR and '+' or '+' .. r.began .. sub(r.prior, 1, 12) .. earlier
 end
-
-local function whole(n, lease, ttl, flags, _, about)
-  if sub(flags, 1, 1) == 't' or hold_off(lease) or call('EXISTS', KEYS[1]) == 1 or not can_set_all() then return nil end
-  return set_all(KEYS, after('0') .. after(lease) .. FIRST_RUN .. about, ttl, 'NX') and granted(n)
-end

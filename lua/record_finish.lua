@@ -6,12 +6,3 @@ local function op(key, done, ttl)
   if resent then call('PEXPIRE', key, ttl) else call('SET', key, done, 'PX', ttl) end
   return '+'
 end
-
-local function whole(n, ttl)
-  if not can_set_all() then return nil end
-  local stored, args = call('MGET', unpack(KEYS)), ARGV
-  for i = 1, n do
-    if not stored[i] or sub(stored[i], 1, 16) ~= 'ow1r' .. sub(args[i + 1], 5, 16) then return nil end
-  end
-  return set_all(KEYS, nil, ttl, 'XX') and granted(n)
-end

@@ -26,7 +26,6 @@ type Engine struct {
 
 	Leases  *lease.Group
 	Waiters *record.Waiters
-	Replays record.Streak
 
 	// Abandon, which only package oncetest sets, says whether a run that has given its
 	// answer is to be left as if its process had died.

@@ -40,6 +40,19 @@ func (s *State) DetailsDue(now time.Time) bool {
 	return !s.inProcess && now.Sub(s.detailed) > checkEvery
 }
 
+// Clock reckons the server's time from the last health check, if that was recent and quick. It knows
+// nothing of a server that hides its replication ID, since that may be a proxy to several clocks.
+func (s *State) Clock(now time.Time) lua.Clock {
+	if !s.readClock || s.id == "" || s.DetailsDue(now) || s.clock.Sub(s.detailed) > quickCheck {
+		return lua.Clock{}
+	}
+	return lua.Clock{
+		Earliest:  s.now + now.Sub(s.clock).Milliseconds() - 1,
+		Latest:    s.now + now.Sub(s.detailed).Milliseconds() + 2, // both terms were rounded down
+		Restarted: s.Since,
+	}
+}
+
 // ReplicationDue reports whether it is to carry at least the replication section.
 func (s *State) ReplicationDue(now time.Time) bool {
 	return !s.noWait && s.id != "" && s.Online < max(s.Needed, 1) && now.Sub(s.seen) > checkEveryWhenAlone

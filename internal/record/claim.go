@@ -10,9 +10,7 @@ package record
 
 import (
 	"context"
-	"errors"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/attemptid"
@@ -46,30 +44,6 @@ type Request struct {
 	whole bool // even a large record comes in the script's reply
 }
 
-// A Streak counts the claims in a row that found their record done. After many, as in a storm of
-// retries, a claim first only looks, which needs no entry in the journal.
-type Streak struct{ replays atomic.Int32 }
-
-const lookFirstAfter = 32
-
-// Claim is the package's [Claim], by way of a look if that is likely to be enough.
-func (s *Streak) Claim(ctx context.Context, r *runner.Runner, request Request) (run *Run, seen Seen, err error) {
-	replays := s.replays.Load()
-	if replays >= lookFirstAfter && !request.Existing {
-		look := request
-		look.Existing, look.TakeOver, look.Journal, look.About = true, false, 0, About{}
-		if _, seen, err = Claim(ctx, r, look); seen.State == Done || (err != nil && !errors.Is(err, errs.ErrTokenInvalid)) {
-			return nil, seen, err
-		}
-	}
-	if run, seen, err = Claim(ctx, r, request); seen.State == Done {
-		s.replays.Store(min(replays+1, lookFirstAfter))
-	} else if replays > 0 {
-		s.replays.Store(0)
-	}
-	return run, seen, err
-}
-
 // Claim returns a Run if the record is now the caller's, and what it saw if
 // not. After an error nothing stays claimed for long.
 func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, error) {
@@ -90,8 +64,11 @@ func Claim(ctx context.Context, r *runner.Runner, request Request) (*Run, Seen, 
 			lease:   request.Lease,
 			keep:    request.Keep,
 		}
-		op := runner.NewOp(lua.RecordClaim, run.key, run.head, lua.Millis(run.lease), run.ttl(), request.flags(), request.Inbox,
+		op := run.op.Reuse(lua.RecordClaim, run.key, run.head, lua.Millis(run.lease), run.ttl(), request.flags(), request.Inbox,
 			run.about.encode(run.keyring, run.key))
+		if !request.Existing && request.Inbox == "" {
+			op.Plainly()
+		}
 		reply, err := r.Do(ctx, op.Journaled(run.journal))
 		switch run.entry = op.Entry(); {
 		case err == nil && reply[0] == '+':

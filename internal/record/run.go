@@ -36,6 +36,10 @@ type Run struct {
 	names       keys.Namer
 	key, head   string
 	lease, keep time.Duration
+
+	op      runner.Op   // the claim, and then the finish
+	claimed string      // the record as a plain SET claimed it, or ""
+	renewed atomic.Bool // so that it is no longer that
 }
 
 // ErrSuperseded means that the run was taken over or resolved before it ended.
@@ -43,7 +47,7 @@ var ErrSuperseded = errors.New("the run was taken over or resolved before it end
 
 func (run *Run) granted(claim *runner.Op) {
 	run.SafeUntil = lease.SafeUntil(claim.SentAt(), run.lease)
-	run.DataLostAt = claim.DataLostAt()
+	run.DataLostAt, run.claimed = claim.DataLostAt(), claim.Stored()
 	if earlier := claim.Reply()[1:]; earlier != "" {
 		run.TookOver = &Seen{State: Unknown, Attempt: attemptName(earlier[timeLen:][:attemptid.Len]), about: earlier[timeLen+attemptid.Len:]}
 		run.TookOver.Began, _ = parseTime(earlier[:timeLen]) // it is a takeover whatever the digits say
@@ -62,6 +66,7 @@ func (run *Run) ttl() string     { return lua.Millis(run.lease + run.keep) }
 
 // Renew extends the lease, as a lease.Holder does.
 func (run *Run) Renew(ctx context.Context) (time.Time, error) {
+	run.renewed.Store(true)
 	op := runner.NewOp(lua.RecordRenew, run.key, run.attempt(), run.input(), lua.Millis(run.lease), run.ttl())
 	switch reply, err := run.runner.Do(ctx, op); {
 	case reply == "-" || errors.Is(err, errs.ErrClosed):
@@ -89,7 +94,11 @@ func (run *Run) Finish(ctx context.Context, outcome result.Outcome, retention ti
 		}
 	}
 	// This way needs one key and no RENAME, so it also serves when staging has failed.
-	return run.end(ctx, runner.NewOp(lua.RecordFinish, run.key, done, ttl).Releasing(run.entry))
+	op := run.op.Reuse(lua.RecordFinish, run.key, done, ttl).Releasing(run.entry)
+	if !run.renewed.Load() {
+		op.Replacing(run.claimed)
+	}
+	return run.end(ctx, op)
 }
 
 // Doubt makes the outcome unknown. Its own entry in the journal stays until a reader finds the run settled.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 
 	"github.com/onceward/onceward/internal/jsonfit"
@@ -28,15 +29,33 @@ func traitsOf(t reflect.Type) traits {
 	return found.(traits)
 }
 
+// An encoder leaves HTML unescaped, as json.Marshal does not: that would rewrite a json.RawMessage.
+type encoder struct {
+	*json.Encoder
+	text []byte
+}
+
+func (e *encoder) Write(text []byte) (int, error) {
+	e.text = append(e.text, text...)
+	return len(text), nil
+}
+
+var encoders = sync.Pool{New: func() any {
+	e := new(encoder)
+	e.Encoder = json.NewEncoder(e)
+	e.SetEscapeHTML(false)
+	return e
+}}
+
 func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false) // it would rewrite a json.RawMessage
+	e := encoders.Get().(*encoder)
 	// A pointer, so that methods with pointer receivers are used both ways.
-	if err := encoder.Encode(&value); err != nil {
+	if err := e.Encode(&value); err != nil {
 		return nil, err
 	}
-	text := bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+	text := bytes.TrimSuffix(e.text, []byte("\n"))
+	e.text = nil
+	encoders.Put(e)
 	if traitsOf(reflect.TypeFor[T]()).raw {
 		text = jsonfit.KeepRaw(&value, text)
 	}
@@ -52,7 +71,7 @@ func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
 // Only a Decoder can do that, and a new one costs more than a small result.
 type strictDecoder struct {
 	*json.Decoder
-	text bytes.Reader
+	text strings.Reader
 }
 
 var decoders = sync.Pool{New: func() any {
@@ -62,28 +81,32 @@ var decoders = sync.Pool{New: func() any {
 	return d
 }}
 
-func decodeStrictly(text []byte, pointer any) bool {
+func decodeStrictly(text string, pointer any) bool {
 	d := decoders.Get().(*strictDecoder)
 	d.text.Reset(text)
 	end := d.InputOffset() + int64(len(text))
 	whole := d.Decode(pointer) == nil && d.InputOffset() == end
 	if whole { // after any other, the next result would start with what is left
-		d.text.Reset(nil)
+		d.text.Reset("")
 		decoders.Put(d)
 	}
 	return whole
 }
 
-func (jsonCodec[T]) Unmarshal(text []byte) (value T, err error) {
+func (c jsonCodec[T]) Unmarshal(text []byte) (T, error) { return c.decode(string(text)) }
+
+// decode takes the text as Redis's reply holds it, so that it is seldom copied.
+func (jsonCodec[T]) decode(text string) (value T, err error) {
 	traits := traitsOf(reflect.TypeFor[T]())
 	if traits.readsItself || !decodeStrictly(text, &value) {
 		value = *new(T)
+		text := []byte(text)
 		if err = json.Unmarshal(text, &value); err == nil {
 			err = jsonfit.Renamed(&value, text)
 		}
 	}
 	if err == nil && traits.raw {
-		jsonfit.RestoreRaw(&value, text)
+		jsonfit.RestoreRaw(&value, []byte(text))
 	}
 
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

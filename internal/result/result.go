@@ -95,22 +95,30 @@ func Lost(reason string) Outcome { return Outcome{kindLost, []byte(reason)} }
 
 // Split returns what a stored outcome is: an encoded value, a final error, or lost.
 func Split(stored string) (encoded []byte, final *Final, lost error) {
+	text, final, lost := split(stored)
+	if final != nil || lost != nil {
+		return nil, final, lost
+	}
+	return []byte(text), nil, nil
+}
+
+func split(stored string) (encoded string, final *Final, lost error) {
 	if stored != "" {
 		switch body := stored[1:]; stored[0] {
 		case kindValue:
-			return []byte(body), nil, nil
+			return body, nil, nil
 		case kindLost:
-			return nil, nil, fmt.Errorf("%w: %s", errs.ErrResultLost, body)
+			return "", nil, fmt.Errorf("%w: %s", errs.ErrResultLost, body)
 		case kindSealed:
-			return nil, nil, fmt.Errorf("%w: it is sealed, and none of Config.EncryptionKeys opens it", errs.ErrResultLost)
+			return "", nil, fmt.Errorf("%w: it is sealed, and none of Config.EncryptionKeys opens it", errs.ErrResultLost)
 		case kindFinal:
 			size, n := binary.Uvarint([]byte(body))
 			if n > 0 && size <= uint64(len(body[n:])) {
-				return nil, &Final{Code: body[n:][:size], Message: body[n:][size:]}, nil
+				return "", &Final{Code: body[n:][:size], Message: body[n:][size:]}, nil
 			}
 		}
 	}
-	return nil, nil, fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ErrResultLost)
+	return "", nil, fmt.Errorf("%w: it is stored in a form that this release does not know", errs.ErrResultLost)
 }
 
 // Thousands of callers can be handed one large result at the same moment. They take
@@ -121,19 +129,27 @@ var decoding = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
 
 // Replay is Split, with the value decoded.
 func Replay[T any](codec Codec[T], stored string) (zero T, final *Final, lost error) {
-	if _, isJSON := codec.(jsonCodec[T]); isJSON && len(stored) > slowToDecode {
-		_ = decoding.Acquire(context.Background(), 1) // it cannot fail
-		defer decoding.Release(1)
-	}
-	encoded, final, lost := Split(stored)
+	encoded, final, lost := split(stored)
 	if final != nil || lost != nil {
 		return zero, final, lost
 	}
-	value, err := codec.Unmarshal(encoded)
+	value, err := decode(codec, encoded)
 	if err != nil {
 		return zero, nil, fmt.Errorf("%w: it cannot be read as a %v: %w", errs.ErrResultLost, reflect.TypeFor[T](), err)
 	}
 	return value, nil, nil
+}
+
+func decode[T any](codec Codec[T], encoded string) (T, error) {
+	asJSON, isJSON := codec.(jsonCodec[T])
+	if !isJSON {
+		return codec.Unmarshal([]byte(encoded))
+	}
+	if len(encoded) > slowToDecode {
+		_ = decoding.Acquire(context.Background(), 1) // it cannot fail
+		defer decoding.Release(1)
+	}
+	return asJSON.decode(encoded)
 }
 
 // Erased is what is left of an outcome that has been erased.

@@ -17,14 +17,14 @@ import (
 	"github.com/onceward/onceward/observe"
 )
 
-// A scriptCall is one command and the operations that it runs.
-type scriptCall struct {
+// A call is one command and the operations that it runs.
+type call struct {
 	ops []*Op
-	cmd command
+	cmd redis.Cmder
 }
 
-// A command has one reply for each of its operations.
-type command interface {
+// A scriptCmd has one reply for each of its operations.
+type scriptCmd interface {
 	redis.Cmder
 	Result() ([]string, error)
 }
@@ -34,9 +34,19 @@ type command interface {
 func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error {
 	r := n.runner
 	ctx := r.life
-	commands := make([]redis.Cmder, 0, 4)
+	var now lua.Clock
+	if r.cluster != nil || !r.scriptPerOp.Load() { // behind a proxy, each shard has its own
+		now = before.Clock(b.departed)
+	}
+	groups, calls := groupByScript(make([][]*Op, 0, 4), b.ops), make([]call, 0, 4)
+	for _, ops := range groups {
+		calls, ops = n.plainCalls(ctx, calls, ops, now)
+		calls = n.scriptCalls(ctx, calls, ops, before)
+	}
+
+	commands := make([]redis.Cmder, 0, len(calls)+4)
 	if b.entry != nil {
-		commands = append(commands, n.journalCommands(ctx, b)...)
+		commands = n.journalCommands(ctx, commands, b)
 		defer b.entry.Release()
 	}
 	for _, op := range b.ops {
@@ -44,15 +54,16 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 			commands = append(commands, op.stagingCommand(ctx))
 		}
 	}
-	calls := splitIntoCalls(b.ops, r.scriptPerOp.Load())
-	for i := range calls {
-		if calls[i].ops[0].asking {
+	for _, call := range calls {
+		if call.ops[0].asking {
 			commands = append(commands, redis.NewStatusCmd(ctx, "asking"))
 		}
-		if calls[i].cmd = n.newGuards.command(ctx, calls[i].ops); calls[i].cmd == nil {
-			calls[i].cmd = newCommand(ctx, calls[i].ops, before)
-		}
-		commands = append(commands, calls[i].cmd)
+		commands = append(commands, call.cmd)
+	}
+	var clock *redis.TimeCmd
+	if slices.ContainsFunc(calls, call.isTimed) {
+		clock = redis.NewTimeCmd(ctx, "time")
+		commands = append(commands, clock)
 	}
 	var wait *redis.IntCmd
 	if replicas := before.WaitFor(class); replicas > 0 {
@@ -68,8 +79,17 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 	err := n.run(c, &b.departed, commands...)
 	b.took, b.view = time.Since(b.departed), before
 	for _, call := range calls {
-		b.cutShortAt = max(b.cutShortAt, call.distribute())
-		n.newGuards.note(call.ops)
+		if call.ops[0].route == byScript {
+			b.cutShortAt = max(b.cutShortAt, call.distribute())
+		} else {
+			n.distributePlain(call)
+		}
+	}
+	if clock != nil {
+		n.checkClock(calls, clock, now, b.took)
+	}
+	for _, ops := range groups {
+		n.noteOdds(ops)
 	}
 	if !rediserr.Of(err).IsOutage() {
 		err = nil
@@ -128,34 +148,43 @@ func (n *node) afterBatch(c *conn, b *batch, wait *redis.IntCmd, ch *check) (con
 	return confirmed, after, err
 }
 
-// splitIntoCalls groups ops by script, or gives each a call of its own.
-func splitIntoCalls(ops []*Op, perOp bool) []scriptCall {
-	if perOp {
-		calls := make([]scriptCall, len(ops))
-		for i := range ops {
-			calls[i].ops = ops[i : i+1]
-		}
-		return calls
-	}
-
-	var calls []scriptCall
+// groupByScript reorders ops, and appends to groups those of each script.
+func groupByScript(groups [][]*Op, ops []*Op) [][]*Op {
 	for len(ops) > 0 {
-		same := 1
-		for i := 1; i < len(ops); i++ {
-			if ops[i].script == ops[0].script {
-				ops[same], ops[i] = ops[i], ops[same]
-				same++
-			}
+		script := ops[0].script
+		same, rest := partition(ops, func(op *Op) bool { return op.script == script })
+		groups, ops = append(groups, same), rest
+	}
+	return groups
+}
+
+// partition moves the operations that match to the front, in their order.
+func partition(ops []*Op, match func(*Op) bool) (matching, rest []*Op) {
+	count := 0
+	for i, op := range ops {
+		if match(op) {
+			ops[count], ops[i] = op, ops[count]
+			count++
 		}
-		calls = append(calls, scriptCall{ops: ops[:same]})
-		ops = ops[same:]
+	}
+	return ops[:count], ops[count:]
+}
+
+// scriptCalls appends to calls one for ops, which are of one script, or one for each.
+func (n *node) scriptCalls(ctx context.Context, calls []call, ops []*Op, v *view) []call {
+	size := maxBatchOps
+	if n.runner.scriptPerOp.Load() {
+		size = 1
+	}
+	for ops := range slices.Chunk(ops, size) {
+		calls = append(calls, call{ops, newCommand(ctx, ops, v)})
 	}
 	return calls
 }
 
 // newCommand builds the script call for ops, as lua/batch.lua reads it. Its arguments
 // are pointers, which need no allocation.
-func newCommand(ctx context.Context, ops []*Op, v *view) command {
+func newCommand(ctx context.Context, ops []*Op, v *view) scriptCmd {
 	script := ops[0].script
 	if script == plainGet {
 		return fetchCmd{redis.NewStringCmd(ctx, "get", &ops[0].params[0])}
@@ -186,14 +215,17 @@ func appendParams(args []any, ops []*Op, from, count int) []any {
 	return args
 }
 
-// distribute hands out the call's replies, and returns their number if it fell short.
-func (c scriptCall) distribute() (reached int) {
-	replies, err := c.cmd.Result()
+func (c call) fail(err error, mayHaveLanded bool) {
+	for _, op := range c.ops {
+		op.err, op.unanswered = err, mayHaveLanded
+	}
+}
+
+// distribute hands out a script's replies, and returns their number if it fell short.
+func (c call) distribute() (reached int) {
+	replies, err := c.cmd.(scriptCmd).Result()
 	if err != nil {
-		unanswered := rediserr.Of(err) == rediserr.NoAnswer // a server that refuses a script has not run it
-		for _, op := range c.ops {
-			op.err, op.unanswered = err, unanswered
-		}
+		c.fail(err, rediserr.Of(err) == rediserr.NoAnswer) // a server that refuses a script has not run it
 		return 0
 	}
 
@@ -204,8 +236,9 @@ func (c scriptCall) distribute() (reached int) {
 		case op.script != plainGet && strings.HasPrefix(replies[i], "!"):
 			op.err = rediserr.ScriptError(replies[i][1:])
 		case op.script != plainGet && strings.HasPrefix(replies[i], "~"):
-			ms, _ := strconv.Atoi(replies[i][1:])                                                                              // at worst it is sent again too soon
-			op.err, op.unanswered = holdOffError(time.Duration(ms)*time.Millisecond), op.script.Name == lua.Mutex.Acquire.Name // which may have queued
+			ms, _ := strconv.Atoi(replies[i][1:]) // at worst it is sent again too soon
+			op.err = holdOffError(time.Duration(ms) * time.Millisecond)
+			op.unanswered = op.script.Name == lua.Mutex.Acquire.Name // which may have queued
 		default:
 			op.reply = replies[i]
 		}

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"iter"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -78,13 +79,19 @@ func (b *batch) hold(op *Op) {
 	op.entry = b.entry
 }
 
-// journalCommands returns those that write b's entry. Their failure does not stop its scripts.
-func (n *node) journalCommands(ctx context.Context, b *batch) []redis.Cmder {
+// needsEntry holds for a journaled operation, unless it is only to be read.
+func (op *Op) needsEntry() bool { return op.journalFor > 0 && op.route != byRead }
+
+// journalCommands appends those that write b's entry. Their failure does not stop its scripts.
+func (n *node) journalCommands(ctx context.Context, commands []redis.Cmder, b *batch) []redis.Cmder {
+	if !slices.ContainsFunc(b.ops, (*Op).needsEntry) {
+		return commands
+	}
 	id, names, keep := attemptid.New(), n.runner.config.Keys, time.Duration(0)
 	member := lua.AppendItem(make([]byte, 0, 48+len(b.ops[0].key())*len(b.ops)), string(id[:]))
 	member = lua.AppendItem(member, strconv.FormatInt(b.departed.UnixMilli(), 10))
 	for _, op := range b.ops {
-		if op.journalFor > 0 {
+		if op.needsEntry() {
 			member, keep = lua.AppendItem(member, op.key()[len(names):]), max(keep, op.journalFor)
 		}
 	}
@@ -92,7 +99,7 @@ func (n *node) journalCommands(ctx context.Context, b *batch) []redis.Cmder {
 	e.node, e.key, e.member = n, names.Journal(n.tag()), member
 	e.add = redis.NewIntCmd(ctx, "zadd", &e.key, b.departed.Add(keep).UnixMilli(), e.member)
 	// Other entries may be kept for longer than this one, and Redis 6.2 cannot just extend.
-	return []redis.Cmder{e.add, redis.NewIntCmd(ctx, "pexpire", &e.key, max(keep, 400*24*time.Hour).Milliseconds())}
+	return append(commands, e.add, redis.NewIntCmd(ctx, "pexpire", &e.key, max(keep, 400*24*time.Hour).Milliseconds()))
 }
 
 // A journal gathers the entries that a node no longer needs, and removes many at a time.

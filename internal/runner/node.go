@@ -39,7 +39,7 @@ type node struct {
 	replicaWait time.Duration
 	queues      [lua.Classes]queue
 	callers     callers
-	newGuards   streak
+	odds        map[*lua.Script]*routeOdds
 	journal     journal
 
 	view   atomic.Pointer[view]
@@ -70,7 +70,7 @@ type failure struct {
 }
 
 func newNode(r *Runner, options redis.Options) *node {
-	n := &node{runner: r, options: options, replicaWait: r.config.ReplicaWait, idle: make(chan *conn, maxIdleConns)}
+	n := &node{runner: r, options: options, replicaWait: r.config.ReplicaWait, odds: newRouteOdds(r), idle: make(chan *conn, maxIdleConns)}
 	if options.ReadTimeout > 0 {
 		// A WAIT that outlasted the read would look like a dead server. WAIT 0 never ends.
 		n.replicaWait = max(min(n.replicaWait, options.ReadTimeout/2), time.Millisecond)

@@ -16,29 +16,38 @@ type Op struct {
 	inline [8]string
 	staged *string
 
+	value, ttl string // that a plain SET stores; or, set by the caller, the value that it replaces
+
 	journalFor      time.Duration
 	entry, releases *Entry
 
 	// Set by the caller before each send.
 	redirect   *node
-	asking     bool
-	withSource bool
-	resent     bool
-	sole       bool // its caller waits for no other, and so is counted in callers
 	queue      *queue
 	batch      *batch
-
-	// Set by the sender, and read once the batch is done.
-	reply      string
-	err        error
-	unanswered bool
+	asking     bool
+	withSource bool
+	plainly    bool
+	resent     bool
+	sole       bool // its caller waits for no other, and so is counted in callers
 
 	mayHaveLanded bool
+
+	// Set by the sender, and read once the batch is done.
+	route      route
+	unanswered bool
+	reply      string
+	err        error
 }
 
 // NewOp returns an operation on the script's keys, followed by its arguments.
 func NewOp(script *lua.Script, params ...string) *Op {
-	op := &Op{script: script}
+	return new(Op).Reuse(script, params...)
+}
+
+// Reuse is [NewOp] in the memory of op, which must be new or have been answered.
+func (op *Op) Reuse(script *lua.Script, params ...string) *Op {
+	*op = Op{script: script}
 	op.params = append(op.inline[:0], params...)
 	return op
 }

@@ -3,7 +3,7 @@
 //
 //	batching  queue.go and callers.go gather concurrent calls; exchange.go makes the round trip
 //	retries   retry.go, for a caller that waits; background.go, for one that has left
-//	shortcuts plain.go and bulk.go use plain commands where a script would cost more
+//	shortcuts plain.go and bulk.go use plain commands where a script would cost more; odds.go says when
 //	journal   journal.go enters the keys of runs before they start
 //	routing   cluster.go finds the primary for a key
 //	health    probe.go asks the server; package health judges what it says
@@ -49,6 +49,7 @@ type Runner struct {
 
 	// scriptPerOp is set where one script may not span slots.
 	scriptPerOp atomic.Bool
+	pinnedOdds  atomic.Pointer[func() bool]
 	idleSenders chan *queue
 	background  background
 	fetches     singleflight.Group
