@@ -27,7 +27,7 @@ local function join(queue, waiter, place, lease)
 end
 
 local function op(key, queue, counter, value, lease, limit, waiter, place)
-  local queued = call('EXISTS', queue) == 1
+  local queued = #waiter > 1 or call('EXISTS', queue) == 1
   if not queued and not hold_off(lease) and take(key, value, lease, limit) then return grant(counter) end
 
   if holds(key, value) then

@@ -1,6 +1,6 @@
 -- The common case of lock_acquire.lua: the locks are free, nobody waits, and the clock is the fence.
-local function whole(n, lease)
-  if n > 1 and not redis.acl_check_cmd('MSETEX', '1', KEYS[1], '') then return nil end
+local function whole(n, lease, _, waiter)
+  if #waiter > 1 or (n > 1 and not redis.acl_check_cmd('MSETEX', '1', KEYS[1], '')) then return nil end
   if hold_off(lease) or call('EXISTS', unpack(column(2, n))) > 0 then return nil end
   local last, fence = get_all(column(3, n)), digits(now())
   for i = 1, n do

@@ -11,19 +11,6 @@
 
 local REFUSED, TOMBSTONE_US, PER_SCORE = 'refused', 120000000, -4000000000000000
 
--- span returns now, the last moment outside a window of per microseconds, the
--- ms that its key must live, and the score and member for its Per. The key's clock may have
--- started before ours.
-local spans = {}
-local function span(per)
-  local s = spans[per]
-  if not s then
-    s = { digits(now()), digits(now() - per), digits(per / 1000 + 100), digits(PER_SCORE - (now() + per) / 1000 - 1), 'per ' .. per }
-    spans[per] = s
-  end
-  return s[1], s[2], s[3], s[4], s[5]
-end
-
 -- longest returns the longest Per among per and those that still use the key.
 local function longest(key, per)
   per = tonumber(per)

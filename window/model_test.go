@@ -134,6 +134,19 @@ func TestRedisAndLocalWindowsMatchTheModel(t *testing.T) {
 	}
 }
 
+func TestLongWindowIsUnusedOnePerAfterItsNewestAttempt(t *testing.T) {
+	server, began := miniredis.RunT(t), time.Now().Truncate(time.Second)
+	w := newWindow(t, redis.NewClient(&redis.Options{Addr: server.Addr()}), "", window.Config{Name: "long", Limit: 100, Per: time.Hour})
+	for i, weight := range []int{90, 7, 3} {
+		server.SetTime(began.Add(time.Duration(i) * 900 * time.Microsecond))
+		must.Get(w.AllowN(t.Context(), "a", weight))
+	}
+	server.SetTime(began.Add(time.Minute))
+	step{subject: "a", weight: 1, want: window.Decision{
+		Rate: w.Rates()[0], RetryAfter: 59 * time.Minute, ResetAfter: 59*time.Minute + 1800*time.Microsecond,
+	}}.check(t, w)
+}
+
 func TestHeavyAttemptIsCountedOnceOrNotAtAll(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		relay := d.Relay(t)

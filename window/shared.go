@@ -107,20 +107,23 @@ func (s *shared) decide(ctx context.Context, subject string, weight int, peek bo
 }
 
 func (s *shared) parseDecision(reply string) (Decision, error) {
-	var numbers [4]int64
-	rest := reply[1:]
-	for i := range numbers {
+	numbers := [4]int64{1: 1, 3: -1}
+	for i, rest := 0, reply[1:]; i < len(numbers) && rest != ""; i++ {
 		var digits string
 		digits, rest, _ = strings.Cut(rest, " ")
 		numbers[i], _ = strconv.ParseInt(digits, 10, 64) // the script has written them
 	}
-	if numbers[0] < 1 || int(numbers[0]) > len(s.rates) {
+	if numbers[1] < 1 || int(numbers[1]) > len(s.rates) {
 		return Decision{}, onceward.ErrForeignValue
 	}
-	return Decision{
-		Allowed: reply[0] == '+', Rate: s.rates[numbers[0]-1], Remaining: int(numbers[1]),
+	d := Decision{
+		Allowed: reply[0] == '+', Remaining: int(numbers[0]), Rate: s.rates[numbers[1]-1],
 		RetryAfter: time.Duration(numbers[2]) * time.Microsecond, ResetAfter: time.Duration(numbers[3]) * time.Microsecond,
-	}, nil
+	}
+	if d.ResetAfter < 0 { // the attempt has just been counted
+		d.ResetAfter = d.Rate.Per
+	}
+	return d, nil
 }
 
 func (s *shared) reset(ctx context.Context, subject string) error {
