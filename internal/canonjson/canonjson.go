@@ -18,6 +18,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 )
 
 // MaxDepth is how many arrays and objects may lie inside one another.
@@ -54,14 +55,20 @@ func Write(w io.Writer, src []byte) error {
 	if len(src) > maxSize {
 		return errTooLarge
 	}
-	r := rewriter{src: src, w: w, out: make([]byte, 0, min(len(src), flushAt)+64), members: make([]int32, 0, 32)}
+	kept := buffers.Get().(*[2][]byte)
+	r := rewriter{src: src, w: w, out: kept[0], unsorted: kept[1], tooLargeAt: -smallObject}
 	err := r.readValue(0)
 	if r.peek(); err == nil && r.pos < len(src) {
 		err = ErrSyntax
 	}
 	r.flush()
+	kept[0], kept[1] = r.out, r.unsorted
+	buffers.Put(kept)
 	return err
 }
+
+// buffers has pairs for a rewriter's out and unsorted, which never grow far past flushAt.
+var buffers = sync.Pool{New: func() any { return new([2][]byte) }}
 
 // A rewriter reads the values of src in the order in which they are written out.
 type rewriter struct {
@@ -73,6 +80,10 @@ type rewriter struct {
 
 	members []int32         // where the keys of the open objects start
 	ends    map[int32]int32 // of arrays and objects that were costly to skip, by their starts
+
+	inSmall    bool   // out may not be flushed, since its members have yet to be sorted
+	unsorted   []byte // their copy, meanwhile
+	tooLargeAt int    // the start of the last object that was not small
 }
 
 func (r *rewriter) flush() {
@@ -82,7 +93,7 @@ func (r *rewriter) flush() {
 
 // emit adds text to the output, without copying it if it is long.
 func (r *rewriter) emit(text []byte) {
-	if len(r.out)+len(text) <= flushAt {
+	if len(r.out)+len(text) <= flushAt || r.inSmall {
 		r.out = append(r.out, text...)
 		return
 	}
@@ -91,7 +102,7 @@ func (r *rewriter) emit(text []byte) {
 }
 
 func (r *rewriter) readValue(depth int) error {
-	if len(r.out) > flushAt {
+	if len(r.out) > flushAt && !r.inSmall {
 		r.flush()
 	}
 	switch c := r.peek(); c {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"math/rand/v2"
 	"reflect"
@@ -103,6 +104,18 @@ func TestSpellingDoesNotMatter(t *testing.T) {
 	}
 }
 
+// Spaces make an object large, and a large one is read in another way.
+func TestSmallAndLargeObjectsComeOutAlike(t *testing.T) {
+	for seed := range uint64(300) {
+		s := speller{meaning: rand.New(rand.NewPCG(seed, 0)), style: rand.New(rand.NewPCG(seed, 1))}
+		text := "[" + strings.Repeat(s.value(4)+",", 40) + `{"b":1,"a":2,"b":0}]`
+		spaced := strings.ReplaceAll(text, "}", strings.Repeat(" ", 1900+int(seed))+"}")
+		if small, large := canonical(t, text), canonical(t, spaced); small != large {
+			t.Fatalf("seed %d: %s, but with spaces %s", seed, small, large)
+		}
+	}
+}
+
 // A speller writes a random document: meaning decides what it says, and style how.
 type speller struct{ meaning, style *rand.Rand }
 
@@ -187,18 +200,16 @@ func decode(t *testing.T, text []byte) any {
 	return exact(v)
 }
 
-// exact replaces each number by its value as a fraction, or by its digits alone where the exponent is huge.
+// exact replaces each number by its value as a fraction, or by its digits alone where a float64 is far from it.
 func exact(v any) any {
 	switch v := v.(type) {
 	case json.Number:
-		digits, exponent, _ := strings.Cut(strings.ToLower(v.String()), "e")
-		if len(strings.TrimLeft(exponent, "+-0")) > 4 {
+		if rounded, _ := v.Float64(); rounded == 0 || math.IsInf(rounded, 0) {
+			digits, _, _ := strings.Cut(strings.ToLower(v.String()), "e")
 			return json.Number(strings.Trim(strings.ReplaceAll(digits, ".", ""), "-0"))
 		}
-		if value, _ := new(big.Rat).SetString(v.String()); value.Sign() != 0 {
-			return json.Number(value.String())
-		}
-		return json.Number("")
+		value, _ := new(big.Rat).SetString(v.String())
+		return json.Number(value.String())
 	case []any:
 		for i := range v {
 			v[i] = exact(v[i])

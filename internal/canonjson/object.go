@@ -9,8 +9,13 @@ import (
 // object around it. Past that its end is noted, which keeps deep nesting linear.
 const worthNoting = 256
 
-// readObject finds where the members start, sorts them, and then reads each.
+// readObject reads an object. Of a large one it finds where the members start, sorts them, and then reads each.
 func (r *rewriter) readObject(depth int) error {
+	if r.inSmall {
+		return r.readSmallObject(depth)
+	} else if r.trySmallObject(depth) {
+		return nil
+	}
 	r.accept('{')
 	if r.accept('}') {
 		return nil
@@ -31,7 +36,7 @@ func (r *rewriter) readObject(depth int) error {
 		return ErrSyntax
 	}
 
-	slices.SortFunc(r.members[first:], r.compareKeys)
+	slices.SortFunc(r.members[first:], func(a, b int32) int { return compareKeys(r.src, a, b) })
 	for i := first; i < last; i++ {
 		if i > first {
 			r.out = append(r.out, ',')
@@ -46,6 +51,9 @@ func (r *rewriter) readObject(depth int) error {
 }
 
 func (r *rewriter) readMember(depth int) error {
+	if r.peek() != '"' {
+		return ErrSyntax
+	}
 	if err := r.readString(); err != nil {
 		return err
 	}
@@ -64,15 +72,17 @@ func (r *rewriter) readMember(depth int) error {
 // skipItem moves to the comma or bracket that ends a member or an element, without checking
 // what it passes. It returns how many of those bytes lie in containers whose ends are noted.
 func (r *rewriter) skipItem(depth int) (noted int, _ error) {
-	for ; r.pos < len(r.src); r.pos++ {
-		switch r.src[r.pos] {
+	for src, at := r.src, r.pos; at < len(src); at++ {
+		switch src[at] {
 		case ',', '}', ']':
+			r.pos = at
 			return noted, nil
 		case '"':
-			r.skipString()
+			at = closingQuote(src, at)
 		case '{', '[':
+			r.pos = at
 			inside, err := r.skipContainer(depth)
-			if noted += inside; err != nil {
+			if noted, at = noted+inside, r.pos; err != nil {
 				return 0, err
 			}
 		}
@@ -107,21 +117,15 @@ func (r *rewriter) skipContainer(depth int) (noted int, _ error) {
 	return r.pos - start, nil
 }
 
-// skipString moves from an opening quote to the closing one, or past the end.
-func (r *rewriter) skipString() {
-	for r.pos++; r.pos < len(r.src); r.pos++ {
-		if r.pos += plainPrefix(r.src[r.pos:]); r.pos == len(r.src) || r.src[r.pos] == '"' {
-			return
-		}
-		if r.src[r.pos] == '\\' {
-			r.pos++
+// compareKeys orders the keys that start at a and b by their rewritten bytes, and equal ones as they came.
+func compareKeys(text []byte, a, b int32) int {
+	first, second := text[a+1:], text[b+1:]
+	for i := 0; first[i] != '\\' && second[i] != '\\' && first[i] != '"' && second[i] != '"'; i++ {
+		if first[i] != second[i] {
+			return int(first[i]) - int(second[i])
 		}
 	}
-}
-
-// compareKeys orders the keys that start at a and b by their rewritten bytes, and equal ones as they came.
-func (r *rewriter) compareKeys(a, b int32) int {
-	x, y := keyReader{rest: r.src[a+1:]}, keyReader{rest: r.src[b+1:]}
+	x, y := keyReader{rest: first}, keyReader{rest: second}
 	for {
 		if c, d := x.next(), y.next(); c != d {
 			return c - d

@@ -19,7 +19,7 @@ func (r *rewriter) readString() error {
 	start := r.pos
 	r.pos++
 	for {
-		r.pos += plainPrefix(r.src[r.pos:])
+		r.pos = nextSpecial(r.src, r.pos)
 		if r.pos == len(r.src) || r.src[r.pos] < ' ' {
 			return ErrSyntax
 		}
@@ -39,16 +39,27 @@ func (r *rewriter) readString() error {
 	}
 }
 
-// plainPrefix counts the bytes before the first quote, backslash or control character, eight at a time.
-func plainPrefix(s []byte) int {
+// closingQuote returns where the string that opens at start closes, or a place past the end.
+func closingQuote(s []byte, start int) int {
+	at := nextSpecial(s, start+1)
+	for at < len(s) && s[at] != '"' {
+		if s[at] == '\\' {
+			at++
+		}
+		at = nextSpecial(s, at+1)
+	}
+	return at
+}
+
+// nextSpecial returns where the first quote, backslash or control character from n on is. It looks at eight bytes at a time.
+func nextSpecial(s []byte, n int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	n := 0
 	for ; n+8 <= len(s); n += 8 {
 		// An ASCII byte gains its high bit by wrapping below zero. A borrow can only mark bytes after the first.
-		w := binary.LittleEndian.Uint64(s[n:])
+		w := binary.LittleEndian.Uint64(s[n : n+8])
 		special := ((w - ones*' ') | ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones)) &^ w & highs
 		if special != 0 {
-			return n + bits.TrailingZeros64(special)/8
+			return n + bits.TrailingZeros64(special)>>3
 		}
 	}
 	for n < len(s) && s[n] >= ' ' && s[n] != '"' && s[n] != '\\' {

@@ -38,6 +38,12 @@ func TestMain(m *testing.M) {
 // Callers claim, end, lapse and resolve one record in any order, and any command
 // that took effect may land again at any later time.
 func TestRecordFollowsItsModel(t *testing.T) {
+	t.Run("by script", func(t *testing.T) { checkModel(t, false) })
+	t.Run("by plain commands first", func(t *testing.T) { checkModel(t, true) })
+}
+
+func checkModel(t *testing.T, plainFirst bool) {
+	t.Helper()
 	d := rig.Shared(t, rig.Single)
 	relay, wire := d.Relay(t), new(atomic.Pointer[[]byte])
 	relay.Count(func(command []byte) bool {
@@ -55,6 +61,8 @@ func TestRecordFollowsItsModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
+	r.PinOdds(func() bool { return plainFirst })
+	plain := relay.Count(rig.Named("set"))
 
 	records := 0
 	rapid.Check(t, func(t *rapid.T) {
@@ -66,6 +74,9 @@ func TestRecordFollowsItsModel(t *testing.T) {
 		}
 		t.Repeat(rapid.StateMachineActions(m))
 	})
+	if used := plain.Load() > 0; used != plainFirst {
+		t.Fatalf("%d plain commands were sent", plain.Load())
+	}
 }
 
 // An attempt is a claim that was granted.
@@ -264,10 +275,12 @@ func (m *model) mayLandAgain(effect func()) {
 		_, err := m.direct.Write(command)
 		wantErr(t, err, nil)
 		reply := make([]byte, 1<<10)
-		if n, err := m.direct.Read(reply); err != nil || reply[0] != '*' {
+		switch n, err := m.direct.Read(reply); {
+		case err == nil && reply[0] == '*':
+			effect()
+		case string(reply[:n]) != "$-1\r\n": // a plain SET must decline
 			t.Fatalf("the copy got %q, %v", reply[:n], err)
 		}
-		effect()
 	})
 }
 

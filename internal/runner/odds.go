@@ -26,7 +26,7 @@ type odds struct {
 
 func (o *odds) likely() bool {
 	points := o.points.Load()
-	if pinned := o.pinned.Load(); pinned != nil && points >= 0 {
+	if pinned := o.pinned.Load(); pinned != nil && *pinned != nil && points >= 0 {
 		return (*pinned)()
 	}
 	return points >= likelyFrom
@@ -48,5 +48,5 @@ func (o *odds) noteError(kind rediserr.Kind) {
 	}
 }
 
-// PinOdds is for tests. From now on likely says whether each plain command is tried.
+// PinOdds is for tests. From now on likely says whether each plain command is tried, unless it is nil.
 func (r *Runner) PinOdds(likely func() bool) { r.pinnedOdds.Store(&likely) }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/flow"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/token"
@@ -97,6 +98,10 @@ func (w *worker) connect(rdb redis.UniversalClient) (err error) {
 	w.client, err = onceward.New(rdb, onceward.Config{
 		Prefix: w.prefix, Lease: lease, Wait: 20 * time.Millisecond, MinReplicas: w.MinReplicas, Logger: slog.New(slog.DiscardHandler),
 	})
+	if err == nil && w.Worker%2 == 0 {
+		// Most calls here are repeats, so a Client left to itself would seldom try a plain command.
+		engine.Of(w.client).Runner.PinOdds(func() bool { return !oneIn(4) })
+	}
 	var errs [6]error
 	w.tokens, errs[0] = token.New(w.client, token.Config{})
 	w.window, errs[1] = window.New(w.client, window.Config{Name: "run", Limit: windowLimit, Per: windowPer})
