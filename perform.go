@@ -92,7 +92,7 @@ func (j *job[T]) work(ctx context.Context, run *record.Run) (_ ending, zero T, _
 	switch value, err := j.fn(ctx); {
 	case errs.IsNotDone(err):
 		return nothingHappened, zero, errs.FromRun(err)
-	case (err == nil || AsFinal(err) != nil) && j.options.Rerun && run.Provisional.Load() && !j.key.ofFlow():
+	case (err == nil || AsFinal(err) != nil) && j.options.Rerun && run.Provisional() && !j.key.ofFlow():
 		return provisional, value, err
 	case err == nil || AsFinal(err) != nil:
 		return answered, value, err

@@ -91,7 +91,7 @@ func TestShortcutsGiveTheAnswersOfTheScripts(t *testing.T) {
 
 func TestPlainCommandsSurviveLostReplies(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
-		in := fixture.New(t, d).TryPlain(true)
+		in := fixture.New(t, d).TryPlain()
 		lost := in.Relay.DropReply(rig.Named("set"))
 		in.WantFirst(order, true)
 		lost.Wait(t)
@@ -107,7 +107,7 @@ func TestPlainCommandsSurviveLostReplies(t *testing.T) {
 }
 
 func TestKeyThatComesTwiceInABatchIsFirstOnce(t *testing.T) {
-	r := engine.Of(fixture.New(t, rig.Start(t, rig.Single)).TryPlain(true).Client)
+	r := engine.Of(fixture.New(t, rig.Start(t, rig.Single)).TryPlain().Client)
 	ops := make([]*runner.Op, 3)
 	for i := range ops {
 		ops[i] = runner.NewOp(lua.GuardClaim, r.Keys.Key(keys.Guard, "", fmt.Sprint(i/2)), "ow1g"+strings.Repeat(fmt.Sprint(i), 12), "60000").Plainly()
@@ -117,8 +117,7 @@ func TestKeyThatComesTwiceInABatchIsFirstOnce(t *testing.T) {
 }
 
 func TestPlainCommandsAreTriedOnlyWhileTheyPay(t *testing.T) {
-	in := fixture.New(t, rig.Shared(t, rig.Single))
-	engine.Of(in.Client).Runner.PinOdds(nil)
+	in := fixture.New(t, rig.Shared(t, rig.Single)).ByOdds()
 	sets, scripts := in.Relay.Count(rig.Named("set")), in.Relay.Count(rig.Containing(lua.GuardClaim.SHA))
 	for i := range 200 {
 		in.WantFirst(onceward.Key{ID: fmt.Sprint(i)}, true)
@@ -135,7 +134,7 @@ func TestLeaseIsWrittenAgainIfRedisClockIsNotWhereItWasReckoned(t *testing.T) {
 	d := rig.Shared(t, rig.Single)
 	for name, shown := range map[string]string{"ahead": "*2\r\n$10\r\n9999999999\r\n$1\r\n0", "denied": "-NOPERM"} {
 		relay := d.Relay(t)
-		in := fixture.On(t, relay.Client(t, rig.Rewriting(rig.Answering("time", shown))), onceward.Config{Prefix: d.Prefix}).TryPlain(true)
+		in := fixture.On(t, relay.Client(t, rig.Rewriting(rig.Answering("time", shown))), onceward.Config{Prefix: d.Prefix}).TryPlain()
 		sets, scripts := relay.Count(rig.Containing("\r\nnx\r\n")), relay.Count(fixture.Script(t, d, lua.RecordClaim))
 		runs := int32(0)
 		for ; sets.Load() == 0; runs++ { // a slow health check leaves the clock unknown

@@ -18,7 +18,7 @@ func (suite) StatusFollowsARun(t *testing.T, d *rig.Deployment) {
 	a.WantState(order, onceward.Absent)
 	fixture.Equal(t, "keys that Status wrote", len(d.Keys(t)), 0)
 
-	before := time.Now().Truncate(time.Millisecond)
+	before := time.Now().Add(-110 * time.Millisecond) // as early as Began may be
 	run := a.Begin(t.Context(), order)
 	running := a.StatusOf(order)
 	if running.State != onceward.Running || running.Began.Before(before) || running.Began.After(time.Now()) {

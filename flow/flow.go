@@ -126,8 +126,9 @@ func (f *Flow[In, Out]) Run(ctx context.Context, key onceward.Key, in In, option
 	p.storedInput = f.engine.Keyring.Seal(p.Ledger, encoded).String()
 
 	out, err = f.run(ctx, p, in, options...)
-	if errors.Is(err, ErrUnfinished) || errors.Is(err, onceward.ErrInProgress) || errors.Is(err, onceward.ErrUnavailable) {
-		eachRunAround(ctx, func(run engine.RunHolder) { run.Provisional.Store(true) })
+	unfinished := errors.Is(err, ErrUnfinished) || errors.Is(err, onceward.ErrInProgress) || errors.Is(err, onceward.ErrUnavailable)
+	if unfinished || err == nil || onceward.AsFinal(err) != nil {
+		eachRunAround(ctx, func(run engine.RunHolder) { run.NoteFlow(p.Ledger, unfinished) })
 	}
 	return out, err
 }

@@ -231,6 +231,22 @@ func TestRunAroundAnUnfinishedFlowStoresNoAnswer(t *testing.T) {
 	in.WantReplay(key, "receipt")
 }
 
+func TestRunStoresItsAnswerOnceItsOwnRetryHasFinishedTheFlow(t *testing.T) {
+	in, key, passes := fixture.New(t, rig.Shared(t, rig.Single)), onceward.Key{ID: "order"}, 0
+	f := must.Get(flow.New(in.Client, flow.Config{Name: "twice"}, func(context.Context, int) (int, error) {
+		if passes++; passes == 1 {
+			return 0, io.EOF
+		}
+		return passes, nil
+	}))
+	must.Get(onceward.Do(t.Context(), in.Client, key, func(ctx context.Context) (int, error) {
+		_, err := f.Run(ctx, key, 0)
+		fixture.Is(t, err, flow.ErrUnfinished)
+		return f.Run(ctx, key, 0)
+	}, onceward.WithRerun()))
+	in.WantState(key, onceward.Done)
+}
+
 func TestLostRepliesChangeNothing(t *testing.T) {
 	rig.Each(t, func(t *testing.T, d *rig.Deployment) {
 		in, e := fixture.New(t, d), new(effects)

@@ -3,6 +3,7 @@ package record
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,8 +26,8 @@ type Run struct {
 	TookOver   *Seen     // the unknown run that it took over, if any
 	DataLostAt time.Time // when its server last may have lost writes, or zero
 
-	// Provisional is set by a flow inside the run that has yet to finish.
-	Provisional atomic.Bool
+	flowsMu    sync.Mutex
+	unfinished map[string]bool // the flows inside the run that have no answer yet
 
 	runner      *runner.Runner
 	keyring     *result.Keyring
@@ -52,6 +53,26 @@ func (run *Run) granted(claim *runner.Op) {
 		run.TookOver = &Seen{State: Unknown, Attempt: attemptName(earlier[timeLen:][:attemptid.Len]), about: earlier[timeLen+attemptid.Len:]}
 		run.TookOver.Began, _ = parseTime(earlier[:timeLen]) // it is a takeover whatever the digits say
 	}
+}
+
+// NoteFlow notes whether a flow inside the run is unfinished.
+func (run *Run) NoteFlow(key string, unfinished bool) {
+	run.flowsMu.Lock()
+	defer run.flowsMu.Unlock()
+	if !unfinished {
+		delete(run.unfinished, key)
+	} else if run.unfinished == nil {
+		run.unfinished = map[string]bool{key: true}
+	} else {
+		run.unfinished[key] = true
+	}
+}
+
+// Provisional reports whether a flow inside the run has yet to finish.
+func (run *Run) Provisional() bool {
+	run.flowsMu.Lock()
+	defer run.flowsMu.Unlock()
+	return len(run.unfinished) > 0
 }
 
 // Key is the name of the record.

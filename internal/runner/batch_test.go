@@ -56,7 +56,7 @@ func largestBatch(in *fixture.Instance) (size int) {
 func TestLoneCallerPaysOneRoundTripAStep(t *testing.T) {
 	for kind, primaries := range map[rig.Kind]int{rig.Single: 1, rig.Replicated: 1, rig.Cluster: 3} {
 		t.Run(string(kind), func(t *testing.T) {
-			a := fixture.New(t, rig.Shared(t, kind))
+			a := fixture.New(t, rig.Shared(t, kind)).ByOdds()
 			for _, step := range []struct {
 				name  string
 				trips int

@@ -134,6 +134,10 @@ func (n *node) afterBatch(c *conn, b *batch, wait *redis.IntCmd, ch *check) (con
 			return confirmed, n.view.Load(), err
 		}
 	}
+	if ch == nil && b.took > silentAfter && b.view.Alone() { // a replica may have joined, and taken over, meanwhile
+		err = n.probeOnce(c, false)
+		return confirmed, n.view.Load(), err
+	}
 	if ch == nil {
 		if c.generation != n.view.Load().Generation {
 			return 0, nil, health.ErrReplaced

@@ -70,7 +70,7 @@ func TestProxyThatRefusesScriptsAcrossSlots(t *testing.T) {
 	claimEach(t, fixture.New(t, d, func(c *onceward.Config) { c.BehindProxy = true }), 50)
 	fixture.Equal(t, "refusals, when told", server.Info("errorstat_CROSSSLOT"), "")
 
-	untold := fixture.New(t, d)
+	untold := fixture.New(t, d).ByOdds()
 	claimEach(t, untold, 50)
 	claimEach(t, untold, 50)
 	fixture.Equal(t, "refusals, when not told", server.Info("errorstat_CROSSSLOT"), "count=1")

@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lua"
 	"github.com/onceward/onceward/token"
 )
 
@@ -136,7 +137,6 @@ func TestFrozenPrimaryGrantsNothingToAClientThatLastSawItAlone(t *testing.T) {
 	primary, in := d.Servers[0], newInstance(t, d, d.Client(t))
 	must.OK(t, in.useGuard(t.Context(), "a"))
 	replica := addReplica(t, primary) // while the Client is idle
-	time.Sleep(50 * time.Millisecond) // a Client trusts what it saw of a lone primary for 20 ms
 	primary.Pause(t)
 	replica.Do(t, "replicaof", "no", "one")
 
@@ -145,6 +145,25 @@ func TestFrozenPrimaryGrantsNothingToAClientThatLastSawItAlone(t *testing.T) {
 	resumed := time.Now()
 	primary.Resume(t)
 	if first, _ := call.Result(); first && time.Since(resumed) < 2*time.Second {
+		t.Fatal("it granted before Sentinel could have named its successor")
+	}
+}
+
+// The call leaves so soon after the last look at the primary that it carries no INFO.
+func TestGrantThatHungOnALonePrimaryIsCheckedAfterwards(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Single)
+	primary, in := d.Servers[0], fixture.New(t, d)
+	in.WantFirst(newKey("a"), true)
+	hung := in.Relay.HoldRequest(fixture.Script(t, d, lua.GuardClaim))
+	call := fixture.Go(t, func() (bool, error) { return in.First(t.Context(), newKey("a"), time.Hour) })
+	hung.Wait(t)
+	addReplica(t, primary).Do(t, "replicaof", "no", "one")
+	time.Sleep(600 * time.Millisecond) // the silence is what is tested
+
+	released := time.Now()
+	hung.Release(t)
+	if first, _ := call.Result(); first && time.Since(released) < time.Second {
 		t.Fatal("it granted before Sentinel could have named its successor")
 	}
 }
