@@ -1,6 +1,7 @@
 package onceward_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -26,6 +27,7 @@ import (
 func TestShortcutsGiveTheAnswersOfTheScripts(t *testing.T) {
 	d := rig.Start(t, rig.Single)
 	times, rdb := regexp.MustCompile(`-?\d+`), d.Client(t)
+	dates := regexp.MustCompile(`(i{16})\d{26}`) // a run's began and ends, after its input
 	play := func(prefix string, scripted bool) (transcript []string) {
 		e := engine.Of(fixture.New(t, d, func(c *onceward.Config) { c.Prefix, c.BehindProxy = d.Prefix+prefix, scripted }).Client)
 		random, coin, stored := rand.New(rand.NewPCG(1, 2)), rand.New(rand.NewPCG(3, 4)), map[string]string{}
@@ -73,7 +75,7 @@ func TestShortcutsGiveTheAnswersOfTheScripts(t *testing.T) {
 		for _, key := range slices.Sorted(slices.Values(d.Keys(t))) {
 			if name, ours := strings.CutPrefix(key, d.Prefix+prefix); ours && !regexp.MustCompile("^(fence|server|queue)").MatchString(name) {
 				ttl := rdb.TTL(t.Context(), key).Val().Round(time.Hour)
-				transcript = append(transcript, fmt.Sprint(name, ttl, times.ReplaceAllString(rdb.Get(t.Context(), key).Val(), "0")))
+				transcript = append(transcript, fmt.Sprint(name, ttl, dates.ReplaceAllString(rdb.Get(t.Context(), key).Val(), "$1")))
 			}
 		}
 		return transcript
@@ -116,6 +118,19 @@ func TestKeyThatComesTwiceInABatchIsFirstOnce(t *testing.T) {
 	fixture.Equal(t, "the grants of two keys", strings.Count(ops[0].Reply()+ops[1].Reply()+ops[2].Reply(), "+"), 2)
 }
 
+func TestBatchOfLocksLeavesAForeignFenceAlone(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	e := engine.Of(fixture.New(t, d).Client)
+	var ops []*runner.Op
+	for _, name := range []string{"a", "b"} {
+		lock := e.Keys.ForLock(keys.Lock, name)
+		must.OK(t, d.Admin(t).HSet(t.Context(), lock.Fence, "not", "ours").Err())
+		must.OK(t, d.Admin(t).Expire(t.Context(), lock.Fence, time.Hour).Err())
+		ops = append(ops, runner.NewOp(lua.Mutex.Acquire, lock.Lock, lock.Queue, lock.Fence, name, "60000", "1", "", ""))
+	}
+	fixture.Is(t, e.Runner.DoAll(t.Context(), ops), onceward.ErrForeignValue)
+}
+
 func TestPlainCommandsAreTriedOnlyWhileTheyPay(t *testing.T) {
 	in := fixture.New(t, rig.Shared(t, rig.Single)).ByOdds()
 	sets, scripts := in.Relay.Count(rig.Named("set")), in.Relay.Count(rig.Containing(lua.GuardClaim.SHA))
@@ -130,17 +145,27 @@ func TestPlainCommandsAreTriedOnlyWhileTheyPay(t *testing.T) {
 	fixture.Equal(t, "SETs for 200 repeats", sets.Load(), 5)
 }
 
-func TestLeaseIsWrittenAgainIfRedisClockIsNotWhereItWasReckoned(t *testing.T) {
+func TestLeaseOfAPlainClaimCountsFromWhenItLands(t *testing.T) {
+	const lease = 2 * time.Second
 	d := rig.Shared(t, rig.Single)
-	for name, shown := range map[string]string{"ahead": "*2\r\n$10\r\n9999999999\r\n$1\r\n0", "denied": "-NOPERM"} {
-		relay := d.Relay(t)
-		in := fixture.On(t, relay.Client(t, rig.Rewriting(rig.Answering("time", shown))), onceward.Config{Prefix: d.Prefix}).TryPlain()
-		sets, scripts := relay.Count(rig.Containing("\r\nnx\r\n")), relay.Count(fixture.Script(t, d, lua.RecordClaim))
-		runs := int32(0)
-		for ; sets.Load() == 0; runs++ { // a slow health check leaves the clock unknown
-			in.WantRun(onceward.Key{ID: fmt.Sprint(name, runs)}, "receipt")
-		}
-		fixture.Equal(t, "claims, by SET and by script, when the clock is "+name, scripts.Load(), runs+1)
+	a, b := fixture.New(t, d, func(c *onceward.Config) { c.Lease = lease }).TryPlain(), fixture.New(t, d)
+	late := a.Relay.HoldRequest(rig.Named("set"))
+	fixture.Go(t, func() (string, error) {
+		return onceward.Do(t.Context(), a.Client, order, func(context.Context) (string, error) { return "receipt", nil })
+	})
+	late.Wait(t)
+	must.OK(t, a.Close()) // so that nothing undoes the claim
+	time.Sleep(lease)     // the delay is what is tested
+	landed := time.Now().Add(-2 * time.Millisecond)
+	late.Release(t)
+
+	status := b.StatusOf(order)
+	if status.Began.Before(landed) || status.Began.After(time.Now().Add(2*time.Millisecond)) || (status.State != onceward.Running && time.Since(landed) < lease) {
+		t.Fatalf("a claim that landed at %v has the status %+v", landed, status)
+	}
+	rig.Eventually(t, "its lease ends", func() bool { return b.StatusOf(order).State == onceward.Unknown })
+	if held := time.Since(landed); held < lease {
+		t.Fatalf("its lease ended after %v", held)
 	}
 }
 

@@ -27,6 +27,7 @@ var (
 // A Resolution is what an unknown run turned out to have done.
 type Resolution struct {
 	decided   bool
+	corrects  bool
 	kind      byte // of its outcome; zero if it did not happen
 	body      string
 	attempt   string
@@ -80,6 +81,15 @@ func (r Resolution) OfAttempt(attempt string) Resolution {
 	return r
 }
 
+// Correcting lets r replace the answer of a key that is done: one that was resolved wrongly, or whose
+// result is lost. The key stays done, so r may not be [DidNotHappen].
+func (r Resolution) Correcting() Resolution {
+	if r.corrects = true; r.kind == 0 && r.err == nil {
+		r.err = errs.Invalid("only an answer can be a correction: a key that is done never runs again")
+	}
+	return r
+}
+
 // Resolve settles an unknown outcome. If the run is merely slow, it can no longer
 // store its own result. After [ErrUnavailable], [Client.Status] tells whether
 // the resolution was stored.
@@ -101,7 +111,9 @@ func (c *Client) Resolve(ctx context.Context, key Key, resolution Resolution) er
 	if resolution.kind != 0 {
 		outcome = e.Keyring.Seal(name, result.Outcome{Kind: resolution.kind, Body: []byte(resolution.body)}).String()
 	}
-	err = record.Resolve(ctx, e.Runner, name, outcome, resolution.attempt, cmp.Or(resolution.retention, c.config.Retention))
+	err = record.Resolve(ctx, e.Runner, name, record.Resolution{
+		Outcome: outcome, Examined: resolution.attempt, Retention: cmp.Or(resolution.retention, c.config.Retention), Corrects: resolution.corrects,
+	})
 	if err = current.Conclude(true, err); errors.Is(err, ErrNotUnknown) || errors.Is(err, ErrLaterAttempt) {
 		current.Outcome = observe.Refused
 	}

@@ -33,7 +33,7 @@ var states = map[record.State]State{
 // Status describes a key.
 type Status struct {
 	State State
-	Began time.Time     // on the store's clock; Redis has it as in UnknownRun, for Running and Unknown, and oncesql for Done
+	Began time.Time     // on the store's clock; Redis has it for Running and Unknown, oncesql for Done
 	TTL   time.Duration // until the record is forgotten
 
 	// Attempt names the latest try of a Running or Unknown key, for [Resolution.OfAttempt].

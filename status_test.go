@@ -14,11 +14,11 @@ import (
 )
 
 func (suite) StatusFollowsARun(t *testing.T, d *rig.Deployment) {
-	a := fixture.New(t, d)
+	a := fixture.New(t, d).ByOdds() // after a plain claim, two readings of Began can differ by a millisecond
 	a.WantState(order, onceward.Absent)
 	fixture.Equal(t, "keys that Status wrote", len(d.Keys(t)), 0)
 
-	before := time.Now().Add(-110 * time.Millisecond) // as early as Began may be
+	before := time.Now().Truncate(time.Millisecond)
 	run := a.Begin(t.Context(), order)
 	running := a.StatusOf(order)
 	if running.State != onceward.Running || running.Began.Before(before) || running.Began.After(time.Now()) {

@@ -13,7 +13,7 @@ import (
 // An UnknownRun is a run that may or may not have had its effect.
 type UnknownRun struct {
 	Key   Key
-	Began time.Time // of the first run with this key, on Redis's clock and up to 0.1 s early; zero if Redis may have forgotten it
+	Began time.Time // of the first run with this key, on Redis's clock; zero if Redis may have forgotten it
 
 	// Attempt names the try that is in doubt, for [Resolution.OfAttempt].
 	Attempt string

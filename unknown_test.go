@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -254,4 +255,20 @@ func TestSlowRunCannotStoreItsResultLongAfterDidNotHappen(t *testing.T) {
 	must.OK(t, err)
 	fixture.Equal(t, "the answer", got, "new")
 	fixture.Is(t, store.Consume(t.Context(), owner, issued), token.ErrInvalid)
+}
+
+func TestLateCorrectionLeavesALaterOne(t *testing.T) {
+	d := rig.Shared(t, rig.Single)
+	a, b := fixture.New(t, d), fixture.New(t, d)
+	a.WantRun(order, "wrong")
+	resolve, sends := fixture.Script(t, d, lua.RecordResolve), new(atomic.Int32)
+	late := a.Relay.HoldRequest(func(command []byte) bool { return resolve(command) && sends.Add(1) == 2 }) // the first only looks
+	first := fixture.Go(t, func() (bool, error) {
+		return true, a.Resolve(t.Context(), order, onceward.Happened("first").Correcting())
+	})
+	late.Wait(t)
+	must.OK(t, b.Resolve(t.Context(), order, onceward.Happened("second").Correcting()))
+	late.Release(t)
+	fixture.Is(t, first.Err(), onceward.ErrNotUnknown)
+	a.WantReplay(order, "second")
 }

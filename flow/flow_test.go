@@ -155,6 +155,22 @@ func TestStepInDoubtHoldsItsFlowUpUntilItIsResolved(t *testing.T) {
 	})
 }
 
+func TestStepThatWasResolvedWithAnUnreadableResultCanBeCorrected(t *testing.T) {
+	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
+	f := checkout(in.Client, func(ctx context.Context, _ int) (string, error) { return e.step(ctx, "charge", io.EOF) })
+	fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished)
+	step := unknownRuns(t, in.Client)[0].Key
+	for _, mistake := range []onceward.Resolution{onceward.HappenedWithoutResult(), onceward.Happened(7).Correcting()} {
+		must.OK(t, in.Resolve(t.Context(), step, mistake))
+		fixture.Is(t, fixture.Err(f.Run(t.Context(), key, 1)), flow.ErrUnfinished, "--correct")
+	}
+	fixture.Is(t, in.Resolve(t.Context(), step, onceward.Happened("charged")), onceward.ErrNotUnknown)
+	fixture.Is(t, in.Resolve(t.Context(), step, onceward.DidNotHappen().Correcting()), onceward.ErrInvalidArgument, "never runs again")
+	must.OK(t, in.Resolve(t.Context(), step, onceward.Happened("charged").Correcting()))
+	fixture.Equal(t, "the answer", must.Get(f.Run(t.Context(), key, 1)), "charged")
+	e.want(t, "charge")
+}
+
 func TestFlowDoesNotEndOverAStepThatWasNotStarted(t *testing.T) {
 	in, e := fixture.New(t, rig.Shared(t, rig.Single)), new(effects)
 	for second, cause := range map[string]string{"a": "two steps", "": "name is empty"} {

@@ -64,6 +64,9 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 			o.Note = "flow " + p.name + ", step " + name
 		}
 	})...)
+	if errors.Is(err, onceward.ErrResultLost) && onceward.AsFinal(err) == nil {
+		err = fmt.Errorf("%w; give the step its result with 'onceward resolve --correct'", err)
+	}
 	if unsaved { // the next pass could get another answer, and take another branch
 		p.stop(errUnsaved)
 		return *new(T), errUnsaved

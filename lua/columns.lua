@@ -5,8 +5,10 @@ local function column(first, n)
   return keys
 end
 
+-- get_all returns the keys' values. It fails if this user may not run MGET.
 local function get_all(keys)
   if #keys == 1 then return { call('GET', keys[1]) } end
-  return redis.acl_check_cmd('MGET', keys[1]) and call('MGET', unpack(keys))
+  assert(redis.acl_check_cmd('MGET', keys[1]))
+  return call('MGET', unpack(keys))
 end
 

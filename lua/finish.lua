@@ -5,7 +5,7 @@
 local function may_finish(key, attempt)
   if call('GETRANGE', key, '0', '15') == 'ow1r' .. attempt then return true end
 
-  local r = parse(call('GET', key))
+  local r = parse(key, call('GET', key))
   if r.attempt ~= attempt and not lost(r, attempt) then return false end
   wake_waiters(key, r)
   return true, r.state == 'd'

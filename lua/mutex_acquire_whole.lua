@@ -2,10 +2,11 @@
 local function whole(n, lease, _, waiter)
   if #waiter > 1 or (n > 1 and not redis.acl_check_cmd('MSETEX', '1', KEYS[1], '')) then return nil end
   if hold_off(lease) or call('EXISTS', unpack(column(2, n))) > 0 then return nil end
-  local last, fence = get_all(column(3, n)), digits(now())
+  local last, fence, absent = get_all(column(3, n)), digits(now()), {}
   for i = 1, n do
-    if last[i] and tonumber(last[i]) >= now() then return nil end
+    if not last[i] then absent[#absent + 1] = KEYS[3 * i] elseif tonumber(last[i]) >= now() then return nil end
   end
+  if absent[1] and call('EXISTS', unpack(absent)) > 0 then return nil end -- MGET takes another type for none.
 
   if n == 1 then
     return call('SET', KEYS[1], ARGV[2], 'NX', 'PX', lease) and call('SET', KEYS[3], fence, 'PX', COUNTER_TTL) and '+' .. fence

@@ -9,7 +9,7 @@ var (
 	RecordFinish  = load("record_finish", Update, Shape{Keys: 1, Args: 1, Settings: 1}, "tombstones", "record", "finish")
 	RecordDoubt   = load("record_doubt", Update, Shape{Keys: 1, Args: 3, Settings: 1}, "tombstones", "record")
 	RecordRelease = load("record_release", Update, Shape{Keys: 1, Args: 2, Settings: 3}, "tombstones", "record")
-	RecordResolve = load("record_resolve", Update, Shape{Keys: 1, Args: 3, Settings: 1}, "tombstones", "record")
+	RecordResolve = load("record_resolve", Update, Shape{Keys: 1, Args: 4, Settings: 1}, "tombstones", "record")
 	RecordErase   = load("record_erase", Update, Shape{Keys: 1, Settings: 1}, "tombstones", "record")
 	RecordStatus  = load("record_status", Unreplicated, Shape{Keys: 1, Settings: 1}, "tombstones", "record")
 

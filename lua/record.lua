@@ -20,9 +20,12 @@
 --   waiters   the inboxes, of 12 bytes, of the Clients to wake when the run ends
 --
 -- And those by ABOUT and a text on the run, which only Go reads.
+--
+-- A plain SET cannot read the clock. So a run that one has claimed holds its key's first TTL
+-- for began, and UNDATED plus its lease for ends, and the TTL that is left tells when it landed.
 
 local NO_EXPIRY, NO_PRIOR = '0000000000000', '0000000000000000000000000'
-local DONE_HEAD, EXTRA, ABOUT = 32, '|extra|:', '|about|:'
+local DONE_HEAD, EXTRA, ABOUT, UNDATED = 32, '|extra|:', '|about|:', '6000000000000'
 
 -- DISOWNED replaces the start of an attempt that may no longer change the record.
 -- The rest still tells it from other attempts, for an operator who names it.
@@ -61,7 +64,7 @@ local function parse_tail(r, tail)
 end
 
 -- parse takes a stored value apart. A done record's outcome is left out.
-local function parse(value)
+local function parse(key, value)
   if not value then return parse_tail({ state = 'f', expiry = NO_EXPIRY }, '') end
 
   local state = string.match(value, '^ow1([fidrwuc])')
@@ -76,6 +79,12 @@ local function parse(value)
     r.attempt, r.input = sub(value, 5, 16), sub(value, 17, 32)
     r.began, r.ends, r.expiry = sub(value, 33, 45), sub(value, 46, 58), sub(value, 59, 71)
     parse_tail(r, sub(value, 97)).prior = sub(value, 72, 96)
+    if r.ends > UNDATED then
+      local age = r.began - call('PTTL', key)
+      local time = call('TIME') -- after the TTL, so that no delay can shorten the lease
+      local began = time[1] * 1000 + math.floor(time[2] / 1000) - age
+      r.began, r.ends = string.format('%013.0f', began), string.format('%013.0f', began + r.ends - UNDATED)
+    end
   else
     error('FOREIGN')
   end

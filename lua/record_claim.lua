@@ -50,7 +50,7 @@ local function op(key, head, lease, ttl, flags, inbox, about)
   end
 
   if expect_absent then value = call('GET', key) end -- it is absent, or an empty string
-  local r = parse(value)
+  local r = parse(key, value)
   local state, attempt, input = sub(head, 4, 4), sub(head, 5, 16), sub(head, 17)
   if has(r.tombstones, attempt) then return 'x' end
 

@@ -3,7 +3,7 @@
 local function op(key, erased)
   if call('TYPE', key).ok ~= 'string' then return '-' end
   local start = call('GETRANGE', key, '0', '65535')
-  local ours, r = pcall(parse, start)
+  local ours, r = pcall(parse, key, start)
   if not ours or not r.attempt or r.state == 'c' then return '-' end
 
   if r.state == 'd' then

@@ -2,7 +2,7 @@
 -- the caller knows of an unknown run that it took over: "doubt" if that is still
 -- unknown, "none" if it did not happen, and "" if it was told of none. about is that run's.
 local function op(key, attempt, input, earlier, about, ttl)
-  local r = parse(call('GET', key))
+  local r = parse(key, call('GET', key))
   if r.state == 'd' then return '-' end
 
   -- Redis may have lost the record, or the run may have written it back without its prior.

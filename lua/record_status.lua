@@ -8,7 +8,7 @@ local function op(key, last)
 
   local value = call('GETRANGE', key, '0', last)
   if sub(value, 1, 4) ~= 'ow1d' then value = call('GETRANGE', key, '0', '65535') end
-  local ours, r = pcall(parse, value)
+  local ours, r = pcall(parse, key, value)
   if not ours then return '?' end
   if r.state == 'i' and r.expiry ~= NO_EXPIRY then
     ttl = math.min(ttl, r.expiry - math.floor(now() / 1000))

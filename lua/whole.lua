@@ -1,6 +1,7 @@
 -- A script may start with whole(n, settings...), for a batch in which all n operations have the same
 -- settings. If every one is the common case, it serves them with a few commands and returns their reply.
 -- Otherwise it returns nil or fails, as on a server that lacks a command, and op, which alone knows the rules, runs.
+-- If it fails after it has taken locks, op finds them as it would after a resend.
 -- It comes before the libraries, since Redis defines their functions anew for each call.
 
 local n = #KEYS / KEY_COUNT

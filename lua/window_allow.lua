@@ -2,7 +2,8 @@
 -- its microseconds, the longest last. Unless pause is "0", a refusal shuts the window until
 -- there has been a pause of so many microseconds. With no attempt, nothing is written.
 -- Replies "+" or "-", and then, of the rate with the least room: that room, its number, the microseconds
--- until the attempt would fit every rate, and those until that one is unused. What a new attempt implies is left off.
+-- until the attempt would fit every rate, and those until that one is unused. Once an attempt is counted the times
+-- are left off, being 0 and that rate's Per, and so is a number of 1.
 
 local LATE_COPY = '-0 1 0 0' -- whose caller has gone
 
@@ -27,7 +28,7 @@ local function leaves(key, rate, from, later)
 end
 
 local function until_unused(key, rates, rate, used)
-  if used > 64 then -- Redis may skip one by one, so start from the latest write.
+  if used > 64 then -- Redis may skip one by one, so start just before the latest write, which the Per's score dates.
     local latest = digits((PER_SCORE - (call('ZSCORE', key, rates.member) or 0) - 2) * 1000 - rates.per)
     local since = call('ZCOUNT', key, latest, '+inf')
     if since > 0 then return leaves(key, rate, latest, since - 1) end

@@ -137,9 +137,9 @@ func TestRedisAndLocalWindowsMatchTheModel(t *testing.T) {
 func TestLongWindowIsUnusedOnePerAfterItsNewestAttempt(t *testing.T) {
 	server, began := miniredis.RunT(t), time.Now().Truncate(time.Second)
 	w := newWindow(t, redis.NewClient(&redis.Options{Addr: server.Addr()}), "", window.Config{Name: "long", Limit: 100, Per: time.Hour})
-	for i, weight := range []int{90, 7, 3} {
-		server.SetTime(began.Add(time.Duration(i) * 900 * time.Microsecond))
-		must.Get(w.AllowN(t.Context(), "a", weight))
+	for _, attempt := range []struct{ micros, weight int }{{0, 90}, {1500, 7}, {1800, 3}} {
+		server.SetTime(began.Add(time.Duration(attempt.micros) * time.Microsecond))
+		must.Get(w.AllowN(t.Context(), "a", attempt.weight))
 	}
 	server.SetTime(began.Add(time.Minute))
 	step{subject: "a", weight: 1, want: window.Decision{

@@ -107,7 +107,7 @@ func (s *shared) decide(ctx context.Context, subject string, weight int, peek bo
 }
 
 func (s *shared) parseDecision(reply string) (Decision, error) {
-	numbers := [4]int64{1: 1, 3: -1}
+	numbers := [4]int64{0, 1, 0, -1} // for those that lua/window_allow.lua leaves off
 	for i, rest := 0, reply[1:]; i < len(numbers) && rest != ""; i++ {
 		var digits string
 		digits, rest, _ = strings.Cut(rest, " ")

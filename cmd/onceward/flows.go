@@ -108,6 +108,7 @@ func (a *app) showFlow(ctx context.Context, c *onceward.Client, name string, key
 		t.row("step", step.Name+": "+string(step.State))
 		if step.State == onceward.Unknown {
 			t.row("", step.Cause)
+			t.row("", "to settle it, add --happened --result JSON, --failed CODE or --did-not-happen to:")
 			t.row("", "onceward resolve "+step.String())
 		}
 	}

@@ -47,12 +47,16 @@ func (a *app) resolveCommand() *cobra.Command {
 
 	flags.IntVar(&v.httpStatus, "http-status", 0, "the run was a request under oncehttp; retries get this `status`, with --result as the body")
 	headers := flags.StringArray("header", nil, "a `'Name: value'` of that response; may be repeated")
+	correct := flags.Bool("correct", false, "replace the answer of a key that is done, as after a mistaken --result")
 	fromStdin := flags.Bool("stdin", false, "resolve every key on standard input, as 'onceward unknown --json' prints them")
 
 	cmd.RunE = a.connected(func(ctx context.Context, s session, args []string) error {
 		resolution, consequence, err := v.resolution(flags.Changed("result"), *headers)
 		if err != nil {
 			return err
+		}
+		if *correct {
+			resolution = resolution.Correcting()
 		}
 		resolve := func(ref keyRef) error { return a.resolve(ctx, s.client, ref, resolution, consequence) }
 		switch {
@@ -155,7 +159,9 @@ func explainUnresolved(ctx context.Context, c *onceward.Client, key onceward.Key
 			"get the key with its --attempt from 'onceward status', look into it again, and resolve that")
 	}
 	if errors.Is(err, onceward.ErrNotUnknown) {
-		if status, err := c.Status(ctx, key); err == nil {
+		if status, err := c.Status(ctx, key); err == nil && status.State == onceward.Done {
+			return errors.New("nothing was changed: the key is done, and only an unknown run can be resolved; --correct replaces its answer")
+		} else if err == nil {
 			return fmt.Errorf("nothing was changed: the key is %s, and only an unknown run can be resolved", status.State)
 		}
 	}

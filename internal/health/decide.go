@@ -40,18 +40,9 @@ func (s *State) DetailsDue(now time.Time) bool {
 	return !s.inProcess && now.Sub(s.detailed) > checkEvery
 }
 
-// Clock reckons the server's time from the last health check, if that was recent and quick. It knows
-// nothing of a server that hides its replication ID, since that may be a proxy to several clocks.
-func (s *State) Clock(now time.Time) lua.Clock {
-	if !s.readClock || s.id == "" || s.DetailsDue(now) || s.clock.Sub(s.detailed) > quickCheck {
-		return lua.Clock{}
-	}
-	return lua.Clock{
-		Earliest:  s.now + now.Sub(s.clock).Milliseconds() - 1,
-		Latest:    s.now + now.Sub(s.detailed).Milliseconds() + 2, // both terms were rounded down
-		Restarted: s.Since,
-	}
-}
+// UpFor is the ms that have surely passed since the server restarted. It is zero for a test's
+// server, whose TTLs need not keep time.
+func (s *State) UpFor() int64 { return s.now - s.Since }
 
 // ReplicationDue reports whether it is to carry at least the replication section.
 func (s *State) ReplicationDue(now time.Time) bool {

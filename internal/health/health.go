@@ -26,7 +26,6 @@ var (
 
 const (
 	checkEvery = time.Second
-	quickCheck = 100 * time.Millisecond
 
 	// A replica can join a lone primary at any moment, and grants must wait for it from then on.
 	checkEveryWhenAlone = 20 * time.Millisecond

@@ -51,12 +51,11 @@ type Memory struct {
 	// MarkerDue is set while the marker lacks any of the above.
 	MarkerDue bool
 
-	clock     time.Time // here, when it was now in Redis
-	now       int64
-	readClock bool // or else now is this machine's
-	beatKey   string
-	beat      int64     // the last that this Client wrote
-	beatAt    time.Time // when it knew that
+	clock   time.Time // here, when it was now in Redis
+	now     int64
+	beatKey string
+	beat    int64     // the last that this Client wrote
+	beatAt  time.Time // when it knew that
 
 	evictions         int64
 	evictionsReported time.Time
@@ -75,7 +74,6 @@ func (m Memory) next(o Observation, unconfirmed bool) (next Memory, loss Loss) {
 	d, marker := o.Details, o.Details.Marker
 	next = m
 	next.Process, next.clock, next.now = d.Server.Field("run_id"), o.Received, cmp.Or(marker.Now, o.Received.UnixMilli())
-	next.readClock = marker.Now != 0
 	next.Since, next.LostAt = max(m.Since, marker.Since), max(m.LostAt, marker.LostAt)
 
 	firstSeen := next.now

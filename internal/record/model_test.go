@@ -252,7 +252,7 @@ func (m *model) Resolve(t *rapid.T) {
 	if m.state == record.Unknown {
 		want = unless(examined == m.name || (examined == "" && (outcome != "" || !m.repeated)), errs.ErrLaterAttempt)
 	}
-	wantErr(t, record.Resolve(t.Context(), m.runner, m.key, outcome, examined, time.Hour), want)
+	wantErr(t, record.Resolve(t.Context(), m.runner, m.key, record.Resolution{Outcome: outcome, Examined: examined, Retention: time.Hour}), want)
 	if want == nil {
 		m.reopened, m.repeated = true, true
 		m.become(state, nil)

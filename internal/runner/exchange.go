@@ -34,13 +34,9 @@ type scriptCmd interface {
 func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error {
 	r := n.runner
 	ctx := r.life
-	var now lua.Clock
-	if r.cluster != nil || !r.scriptPerOp.Load() { // behind a proxy, each shard has its own
-		now = before.Clock(b.departed)
-	}
 	groups, calls := groupByScript(make([][]*Op, 0, 4), b.ops), make([]call, 0, 4)
 	for _, ops := range groups {
-		calls, ops = n.plainCalls(ctx, calls, ops, now)
+		calls, ops = n.plainCalls(ctx, calls, ops, before)
 		calls = n.scriptCalls(ctx, calls, ops, before)
 	}
 
@@ -59,11 +55,6 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 			commands = append(commands, redis.NewStatusCmd(ctx, "asking"))
 		}
 		commands = append(commands, call.cmd)
-	}
-	var clock *redis.TimeCmd
-	if slices.ContainsFunc(calls, call.isTimed) {
-		clock = redis.NewTimeCmd(ctx, "time")
-		commands = append(commands, clock)
 	}
 	var wait *redis.IntCmd
 	if replicas := before.WaitFor(class); replicas > 0 {
@@ -84,9 +75,6 @@ func (n *node) exchange(c *conn, b *batch, class lua.Class, before *view) error 
 		} else {
 			n.distributePlain(call)
 		}
-	}
-	if clock != nil {
-		n.checkClock(calls, clock, now, b.took)
 	}
 	for _, ops := range groups {
 		n.noteOdds(ops)

@@ -13,7 +13,7 @@ const (
 	mostPoints = 64
 	missCosts  = 8
 
-	// refusalCosts is how many operations go by before a command that the server lacks, or denies, is tried again.
+	// refusalCosts is how many would have had to succeed before a command that the server refused is tried again.
 	refusalCosts = 1 << 18
 )
 

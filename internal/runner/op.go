@@ -16,7 +16,7 @@ type Op struct {
 	inline [8]string
 	staged *string
 
-	value, ttl string // that a plain SET stores; or, set by the caller, the value that it replaces
+	replaces string
 
 	journalFor      time.Duration
 	entry, releases *Entry
@@ -36,6 +36,7 @@ type Op struct {
 	// Set by the sender, and read once the batch is done.
 	route      route
 	unanswered bool
+	value, ttl string // that a plain SET stores
 	reply      string
 	err        error
 }

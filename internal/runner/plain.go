@@ -4,7 +4,6 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -46,7 +45,7 @@ func (op *Op) Stored() string {
 // Replacing says that if op's key still holds stored, its script would only replace that with
 // op's first argument, for as many ms as its second. It says nothing if stored is "".
 func (op *Op) Replacing(stored string) *Op {
-	op.value, op.plainly = stored, stored != ""
+	op.replaces = stored
 	return op
 }
 
@@ -54,48 +53,24 @@ func (op *Op) Replacing(stored string) *Op {
 type routeOdds [routes]odds
 
 func newRouteOdds(r *Runner) map[*lua.Script]*routeOdds {
-	byScript := map[*lua.Script]*routeOdds{lua.GuardClaim: {}, lua.RecordClaim: {}, lua.RecordFinish: {}}
-	for _, all := range byScript {
+	each := map[*lua.Script]*routeOdds{lua.GuardClaim: {}, lua.RecordClaim: {}, lua.RecordFinish: {}}
+	for _, all := range each {
 		for route := range all {
 			all[route].pinned = &r.pinnedOdds
 		}
 	}
-	return byScript
+	return each
 }
 
 // plainCalls appends to calls those for the operations, all of one script, that are to be
 // sent as plain commands. It moves these to the front, and returns the rest.
-func (n *node) plainCalls(ctx context.Context, calls []call, ops []*Op, now lua.Clock) (_ []call, rest []*Op) {
-	odds, plain := n.odds[ops[0].script], ops[0].script.Plain
-	route, ttl := byScript, ""
-	switch {
-	case odds == nil:
-	case plain == nil:
-		if odds[byReplace].likely() {
-			route = byReplace
-		}
-	case odds[bySet].likely():
-		route = bySet
-	case plain.IsReply != nil && odds[byRead].likely():
-		route = byRead
+func (n *node) plainCalls(ctx context.Context, calls []call, ops []*Op, v *view) (_ []call, rest []*Op) {
+	odds := n.odds[ops[0].script]
+	if odds == nil {
+		return calls, ops
 	}
-
-	// MSETEX has one TTL, and would grant a key that comes twice to both.
-	var seen keyFilter
-	together := route == bySet && len(ops) > 1 && !n.runner.scriptPerOp.Load() && odds[bySetAll].likely()
-	all, ops := partition(ops, func(op *Op) bool {
-		if op.route = byScript; op.plainly && !op.resent {
-			op.route = route
-		}
-		if op.route == bySet {
-			if op.value, op.ttl = plain.IfAbsent(op.params, now); op.value == "" {
-				op.route = byScript
-			} else if together && (ttl == "" || ttl == op.ttl) && seen.add(op.key()) {
-				op.route, ttl = bySetAll, op.ttl
-			}
-		}
-		return op.route == bySetAll
-	})
+	odds.choose(ops, v.UpFor(), !n.runner.scriptPerOp.Load())
+	all, ops := partition(ops, func(op *Op) bool { return op.route == bySetAll })
 	if len(all) > 0 {
 		calls = append(calls, call{all, setAllCommand(ctx, all)})
 	}
@@ -105,6 +80,32 @@ func (n *node) plainCalls(ctx context.Context, calls []call, ops []*Op, now lua.
 		calls = append(calls, call{each[i : i+1], op.plainCommand(ctx)})
 	}
 	return calls, rest
+}
+
+// choose gives each operation its route. A resend goes to its script, which can tell whether the first send landed.
+func (o *routeOdds) choose(ops []*Op, upFor int64, maySpanSlots bool) {
+	replace, set, read := o[byReplace].likely(), o[bySet].likely(), o[byRead].likely()
+	together := maySpanSlots && len(ops) > 1 && o[bySetAll].likely()
+
+	// MSETEX has one TTL, and would grant a key that comes twice to both.
+	var seen keyFilter
+	var ttl string
+	for _, op := range ops {
+		switch op.route = byScript; {
+		case op.resent:
+		case op.replaces != "" && replace:
+			op.route = byReplace
+		case op.plainly && set:
+			if op.value, op.ttl = op.script.Plain.IfAbsent(op.params, upFor); op.value == "" {
+				continue
+			}
+			if op.route = bySet; together && (ttl == "" || ttl == op.ttl) && seen.add(op.key()) {
+				op.route, ttl = bySetAll, op.ttl
+			}
+		case op.plainly && read:
+			op.route = byRead
+		}
+	}
 }
 
 func setAllCommand(ctx context.Context, ops []*Op) redis.Cmder {
@@ -120,14 +121,11 @@ func (op *Op) plainCommand(ctx context.Context) redis.Cmder {
 	case bySet:
 		return redis.NewBoolCmd(ctx, "set", key, &op.value, "nx", "px", &op.ttl)
 	case byReplace:
-		return redis.NewBoolCmd(ctx, "set", key, &op.params[1], "ifeq", &op.value, "px", &op.params[2])
+		return redis.NewBoolCmd(ctx, "set", key, &op.params[1], "ifeq", &op.replaces, "px", &op.params[2])
 	default:
 		return redis.NewStringCmd(ctx, "getrange", key, 0, longestRead-1)
 	}
 }
-
-// isTimed reports whether c stores a time that was reckoned here.
-func (c call) isTimed() bool { return c.ops[0].Stored() != "" && c.ops[0].script.Plain.Timed }
 
 // distributePlain gives c's operations the reply of their script, or else sends them on to it.
 func (n *node) distributePlain(c call) {
@@ -155,49 +153,38 @@ func (n *node) distributePlain(c call) {
 }
 
 func (op *Op) isReadable(value string) bool {
-	isReply := op.script.Plain.IsReply
-	return isReply != nil && len(value) < longestRead && isReply(value)
-}
-
-// checkClock sends the calls that have stored a time on to their script, which stores it
-// anew, unless Redis's clock is where it was reckoned to be.
-func (n *node) checkClock(calls []call, clock *redis.TimeCmd, sent lua.Clock, took time.Duration) {
-	if now := clock.Val().UnixMilli(); now >= sent.Earliest && now <= sent.Latest+took.Milliseconds()+1 {
-		return
-	}
-	for _, c := range calls {
-		if first := c.ops[0]; c.isTimed() && first.err == nil {
-			n.odds[first.script][bySet].noteError(rediserr.Of(clock.Err()))
-			c.fail(errNotReached, true)
-		}
-	}
+	return len(value) < longestRead && op.script.Plain.IsReply(value)
 }
 
 // noteOdds learns from the answers to ops, all of one script, what each route would have come to.
 func (n *node) noteOdds(ops []*Op) {
-	odds, tried, set, read := n.odds[ops[0].script], 0, 0, 0
+	var claims, set, read, results, replaced int
 	for _, op := range ops {
-		if !op.plainly || op.err != nil {
-			continue
-		}
-		switch tried++; {
-		case op.reply == "+" && (!op.resent || op.script.Plain != nil):
-			set++
-		case op.script.Plain != nil && op.isReadable(op.reply):
-			read++
+		switch {
+		case op.err != nil: // one that was declined counts when its script has answered
+		case op.replaces != "":
+			if results++; !op.resent {
+				replaced++
+			}
+		case op.plainly:
+			if claims++; op.reply == "+" {
+				set++
+			} else if op.isReadable(op.reply) {
+				read++
+			}
 		}
 	}
-	if tried == 0 {
+	if claims+results == 0 {
 		return
 	}
-	if ops[0].script.Plain == nil {
-		odds[byReplace].note(set, tried-set)
-		return
-	}
-	odds[bySet].note(set, tried-set)
-	odds[byRead].note(read, tried-read)
-	if len(ops) > 1 || set < tried {
-		odds[bySetAll].note(set/tried, 1-set/tried)
+	odds := n.odds[ops[0].script]
+	odds[byReplace].note(replaced, results-replaced)
+	odds[bySet].note(set, claims-set)
+	odds[byRead].note(read, claims-read)
+	if set < claims { // MSETEX succeeds or fails for a whole batch
+		odds[bySetAll].note(0, 1)
+	} else if claims > 1 {
+		odds[bySetAll].note(1, 0)
 	}
 }
 
