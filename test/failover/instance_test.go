@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/fixture"
 	"github.com/onceward/onceward/internal/testkit/must"
 	"github.com/onceward/onceward/internal/testkit/rig"
 	"github.com/onceward/onceward/lock"
@@ -39,6 +40,7 @@ func newInstance(t *testing.T, d *rig.Deployment, rdb redis.UniversalClient, set
 	c, err := onceward.New(rdb, config)
 	must.OK(t, err)
 	t.Cleanup(func() { must.OK(t, c.Close()) })
+	fixture.PlainIfAsked(c)
 	in := &instance{Client: c}
 	in.tokens, err = token.New(c, token.Config{MaxPerSubject: 1 << 30})
 	must.OK(t, err)
