@@ -24,6 +24,9 @@ var (
 	ErrReplicaLate    = errors.New("no replica confirmed the write in time")
 )
 
+// QuickestFailover is too short a time for a replica to join a primary and replace it.
+const QuickestFailover = 500 * time.Millisecond
+
 const (
 	checkEvery = time.Second
 
@@ -54,9 +57,6 @@ type Observation struct {
 	// InProcess is set, and nothing else, for a server that has no such section at all,
 	// as miniredis in a test has not. It neither evicts nor replicates.
 	InProcess bool
-
-	// Stalled is set if the server has answered nothing for a long time since the last observation.
-	Stalled bool
 
 	// Trial is how many replicas confirmed a trial write, if Tried.
 	Tried bool
@@ -103,9 +103,13 @@ type State struct {
 
 	silent, tried, confirmed int // replicas that have acknowledged nothing; of those, as of the last trial
 
+	visits         visits
 	replicasLostAt time.Time
 	redialled      time.Time // when a new connection last led to it
 }
+
+// visits changes whenever a replica comes or goes.
+type visits struct{ syncs, connected int64 }
 
 // ID is the server's replication ID, or "" if it shows none.
 func (s *State) ID() string { return s.id }
@@ -160,6 +164,7 @@ func (s *State) Next(o Observation, config Config) (*State, Loss, error) {
 			another = process != s.Process
 		}
 		next.detailed, next.inProcess = o.Sent, false
+		next.visits = visits{d.Stats.Number("sync_full") + d.Stats.Number("sync_partial_ok"), o.Replication.Number("connected_slaves")}
 		next.Memory, loss = s.next(o, s.Needed == 0 && s.id != "" && next.succeeds == s.id)
 	} else if another {
 		next.detailed = time.Time{} // they will show whether only the ID has changed
@@ -198,9 +203,8 @@ func (s *State) countReplicas(before *State, o Observation, config Config) {
 	switch {
 	case s.Online > 0 || s.noWait:
 		s.replicasLostAt = time.Time{}
-	case same && o.Stalled && s.hadReplicas && before.Needed == 0 && (s.silent == 0 || s.silent != before.silent):
-		// A replica may have joined unseen, and have been promoted while the server was frozen.
-		// A placeholder, which is always there, is no sign of that.
+	case same && before.Needed == 0 && s.visits != before.visits && o.Received.Sub(before.seen) > QuickestFailover:
+		// A replica has come or gone unseen, while the server was frozen or this Client idle. It may have been promoted.
 		s.replicasLostAt = o.Received
 	case same && before.Online == 0:
 	case same:

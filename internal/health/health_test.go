@@ -118,6 +118,19 @@ func TestServerIsJudgedByWhatItShows(t *testing.T) {
 			{at: 5000, shows: first + "brief", needed: 1, err: health.ErrChanging}, // only a new connection asks Sentinel
 			{at: 5001, shows: first + "new"},
 		},
+		"a replica comes and goes unseen": {
+			{at: 1, shows: first + "new"},
+			{at: 9000, shows: first + "sync_full:1", needed: 1, err: health.ErrChanging},
+			{at: 12001, shows: first + "new sync_full:1", marker: beat(9000)},
+			{at: 30000, shows: first + "sync_full:1", marker: beat(9000)},
+		},
+		"one that was joining goes unseen": {
+			{at: 1, shows: first + "new sync_full:1 connected_slaves:1"},
+			{at: 9000, shows: first + "sync_full:1", needed: 1, err: health.ErrChanging},
+		},
+		"one starts to join in plain sight": {
+			{at: 1, shows: first + "new"}, {at: 990, shows: first + "brief"}, {at: 1010, shows: first + "sync_full:1 connected_slaves:1"},
+		},
 		"a stranger that has lost its replicas": {{at: 1, shows: first + "new repl_backlog_active:1", needed: 1, err: health.ErrChanging}},
 		"the same, elected by a Cluster":        {{at: 1, shows: first + "new elected repl_backlog_active:1"}},
 		"a former primary": {

@@ -122,7 +122,7 @@ func (n *node) afterBatch(c *conn, b *batch, wait *redis.IntCmd, ch *check) (con
 			return confirmed, n.view.Load(), err
 		}
 	}
-	if ch == nil && b.took > silentAfter && b.view.Alone() { // a replica may have joined, and taken over, meanwhile
+	if b.took > health.QuickestFailover && b.view.Alone() { // only a whole check shows whether a replica has come and gone
 		err = n.probeOnce(c, false)
 		return confirmed, n.view.Load(), err
 	}

@@ -51,7 +51,6 @@ type node struct {
 	lastUsed   atomic.Int64 // in Unix nanoseconds
 	monitoring atomic.Bool
 	unanswered atomic.Pointer[time.Time] // since when; nil if the latest round trip was answered
-	stalled    atomic.Bool               // an answer has ended a silence, and learn has yet to hear of it
 	failure    atomic.Pointer[failure]   // the latest, until the server answers
 
 	mu        sync.Mutex // serialises learn
@@ -169,9 +168,6 @@ func (n *node) run(c *conn, now *time.Time, commands ...redis.Cmder) error {
 	n.unanswered.CompareAndSwap(nil, now)
 	err := c.run(n.runner.life, commands...)
 	if !rediserr.Of(err).IsOutage() {
-		if n.silent() {
-			n.stalled.Store(true)
-		}
 		n.unanswered.Store(nil)
 		n.failure.Store(nil)
 	}

@@ -221,7 +221,6 @@ func (n *node) learn(c *conn, o health.Observation) (*view, error) {
 	if c.generation != 0 && c.generation != old.Generation {
 		return nil, health.ErrReplaced
 	}
-	o.Stalled = n.stalled.Swap(false)
 	state, loss, err := old.Inherit(n.runner.cluster.stateOf(o.Predecessor()), o).Next(o, n.runner.config.Config)
 	if err != nil {
 		return nil, err

@@ -167,3 +167,18 @@ func TestGrantThatHungOnALonePrimaryIsCheckedAfterwards(t *testing.T) {
 		t.Fatal("it granted before Sentinel could have named its successor")
 	}
 }
+
+func TestReplacedPrimaryGrantsNothingToAClientThatSleptThroughTheFailover(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Single)
+	in := newInstance(t, d, d.Client(t))
+	must.OK(t, in.useGuard(t.Context(), "a"))
+	addReplica(t, d.Servers[0]).Do(t, "replicaof", "no", "one")
+	time.Sleep(1100 * time.Millisecond) // no failover is quicker
+
+	woke := time.Now()
+	must.OK(t, in.useGuard(t.Context(), "a")) // with no successor in sight, it carries on alone
+	if time.Since(woke) < 2*time.Second {
+		t.Fatal("it granted before Sentinel could have named its successor")
+	}
+}
