@@ -3,6 +3,7 @@ package record
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,7 @@ type Run struct {
 	DataLostAt time.Time // when its server last may have lost writes, or zero
 
 	flowsMu    sync.Mutex
-	unfinished map[string]bool // the flows inside the run that have no answer yet
+	unfinished []string // the flows inside the run that have no answer yet
 
 	runner      *runner.Runner
 	keyring     *result.Keyring
@@ -59,12 +60,8 @@ func (run *Run) granted(claim *runner.Op) {
 func (run *Run) NoteFlow(key string, unfinished bool) {
 	run.flowsMu.Lock()
 	defer run.flowsMu.Unlock()
-	if !unfinished {
-		delete(run.unfinished, key)
-	} else if run.unfinished == nil {
-		run.unfinished = map[string]bool{key: true}
-	} else {
-		run.unfinished[key] = true
+	if run.unfinished = slices.DeleteFunc(run.unfinished, func(other string) bool { return other == key }); unfinished {
+		run.unfinished = append(run.unfinished, key)
 	}
 }
 
