@@ -52,9 +52,10 @@ var (
 // goBlocks returns a page's Go, marked so that the compiler's errors point into the page.
 func goBlocks(page string) (blocks []string) {
 	text := string(must.Get(os.ReadFile(page)))
+	name := filepath.Join(filepath.Base(filepath.Dir(page)), filepath.Base(page)) // a temporary path would defeat the build cache
 	for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
 		line := 1 + strings.Count(text[:at[2]], "\n")
-		blocks = append(blocks, fmt.Sprintf("//line %s:%d\n%s", page, line, text[at[2]:at[3]]))
+		blocks = append(blocks, fmt.Sprintf("//line %s:%d\n%s", name, line, text[at[2]:at[3]]))
 	}
 	return blocks
 }
