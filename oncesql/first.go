@@ -90,22 +90,31 @@ func (tx *Tx) recordEach(ctx context.Context, keys []onceward.Key, fresh map[onc
 			return err
 		}
 		// A locking read, as at SERIALIZABLE, must not stray onto the rows of other batches.
-		query = fill("SELECT scope, id FROM {table} FORCE INDEX (PRIMARY)") + fmt.Sprintf(" WHERE attempt = X'%x' AND (scope, id) IN (%s)", attempt, tuples(keys, ""))
+		query = fill("SELECT scope, id FROM {table} FORCE INDEX (PRIMARY)") + fmt.Sprintf(" WHERE attempt = X'%x' AND %s", attempt, anyOf(keys))
 	}
 
-	rows, err := tx.QueryContext(ctx, query, args...)
+	written, err := queryKeys(ctx, tx, query, args...)
+	for _, key := range written {
+		fresh[key] = true
+	}
+	return err
+}
+
+// queryKeys returns the rows of a query for scope and id.
+func queryKeys(ctx context.Context, q querier, query string, args ...any) (keys []onceward.Key, _ error) {
+	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer rows.Close()
 	for rows.Next() {
-		var scope, id []byte
-		if err := rows.Scan(&scope, &id); err != nil {
-			return err
+		var key onceward.Key
+		if err := rows.Scan(&key.Scope, &key.ID); err != nil {
+			return nil, err
 		}
-		fresh[onceward.Key{Scope: string(scope), ID: string(id)}] = true
+		keys = append(keys, key)
 	}
-	return rows.Err()
+	return keys, rows.Err()
 }
 
 func tuples(keys []onceward.Key, rest string) string {
@@ -114,4 +123,14 @@ func tuples(keys []onceward.Key, rest string) string {
 		list = fmt.Appendf(list, ",(X'%x', X'%x'%s)", key.Scope, key.ID, rest)
 	}
 	return string(list[1:])
+}
+
+// anyOf is the condition that a row has one of keys. From 500 keys on, MariaDB makes an IN into a join, which may read every row.
+func anyOf(keys []onceward.Key) string {
+	const or = " OR "
+	var list []byte
+	for _, key := range keys {
+		list = fmt.Appendf(list, or+"scope = X'%x' AND id = X'%x'", key.Scope, key.ID)
+	}
+	return "(" + string(list[len(or):]) + ")"
 }

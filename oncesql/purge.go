@@ -24,32 +24,50 @@ const (
 // [Do] purges as it goes, so this is needed only to be rid of them by a certain time.
 func (db *DB) Purge(ctx context.Context) (deleted int, err error) {
 	for {
-		var n int
+		var found, n int
 		err := db.retry(ctx, noWaitLimit, func() (err error) {
-			n, err = db.purgeBatch(ctx, 0)
+			found, n, err = db.purgeBatch(ctx, 0)
 			return err
 		})
 		if err != nil {
 			return deleted, fmt.Errorf("oncesql: purge: %w", err)
 		}
-		if deleted += n; n < purgeBatch {
+		if deleted += n; found < purgeBatch {
 			return deleted, nil
 		}
 	}
 }
 
-func (db *DB) purgeBatch(ctx context.Context, after time.Duration) (int, error) {
+// purgeBatch deletes fewer records than it found if another purge was quicker.
+func (db *DB) purgeBatch(ctx context.Context, after time.Duration) (found, deleted int, _ error) {
 	// Any stricter level would lock gaps, or fail other transactions that only insert.
 	tx, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: db.dialect.purgeLevel})
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer func() { _ = tx.Rollback() }()
-	n, err := count(tx.ExecContext(ctx, db.records.purge, after.Milliseconds()))
-	if err != nil {
-		return 0, err
+	if db.dialect.name == MySQL {
+		found, deleted, err = db.purgeByKey(ctx, tx, after)
+	} else {
+		deleted, err = count(tx.ExecContext(ctx, db.records.purge, after.Milliseconds()))
+		found = deleted
 	}
-	return n, tx.Commit()
+	if err != nil {
+		return 0, 0, err
+	}
+	return found, deleted, tx.Commit()
+}
+
+// purgeByKey is for InnoDB, where a DELETE by expiry also waits for, and locks, the first record that is still live.
+func (db *DB) purgeByKey(ctx context.Context, tx *sql.Tx, after time.Duration) (found, deleted int, _ error) {
+	fill := db.records.fill
+	expired := fmt.Sprintf(fill("expires_at <= {now} - %d"), after.Milliseconds())
+	keys, err := queryKeys(ctx, tx, fill("SELECT scope, id FROM {table} WHERE ")+expired+fill(" ORDER BY expires_at LIMIT {batch}"))
+	if err != nil || len(keys) == 0 {
+		return 0, 0, err
+	}
+	deleted, err = count(tx.ExecContext(ctx, fill("DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE ")+expired+" AND "+anyOf(keys)))
+	return len(keys), deleted, err
 }
 
 // purgeNowAndThen is told of so many new records, and deletes a batch of expired ones for the first and then
@@ -64,7 +82,7 @@ func (tx *Tx) purgeNowAndThen(ctx context.Context, added int) {
 			defer db.purging.Store(false)
 			ctx, cancel := context.WithTimeout(context.Background(), purgeTimeout)
 			defer cancel()
-			_, _ = db.purgeBatch(ctx, purgeAfter)
+			_, _, _ = db.purgeBatch(ctx, purgeAfter)
 		}()
 	}
 }

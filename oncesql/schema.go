@@ -64,7 +64,6 @@ func newRecordSQL(d *dialect, table string) (recordSQL, error) {
 		s.create = []string{fill(mysqlTable)}
 		s.claim = fill(claim)
 		s.lockTable = fill(lockTable + " ON DUPLICATE KEY UPDATE created_at = {now}")
-		s.purge = fill("DELETE FROM {table} WHERE expires_at <= {now} - $1 ORDER BY expires_at LIMIT {batch}")
 	case SQLite:
 		s.create = []string{fill(sqliteTable), fill("CREATE INDEX IF NOT EXISTS {schema.index} ON {bare} (expires_at)")}
 		s.purge = fill("DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE expires_at <= {now} - $1 LIMIT {batch})")

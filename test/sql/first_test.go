@@ -76,6 +76,14 @@ func TestOverlappingBatchesDoNotDeadlock(t *testing.T) {
 	})
 }
 
+func TestLargeBatchDoesNotWaitForAnotherKeysRun(t *testing.T) {
+	on(t, servers, bothLevels, func(f *fixture) {
+		f.exec(createDebits)
+		f.pay(f.begin(), payment)
+		f.wantFirst(f.db, batchOf(0, 1000), slices.Repeat([]bool{true}, 1000)...)
+	})
+}
+
 func TestRowsAreSealedAndErased(t *testing.T) {
 	onEach(t, func(f *fixture) {
 		sealing := func(keys ...string) *oncesql.DB {

@@ -7,8 +7,11 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/testkit/rig"
@@ -63,20 +66,26 @@ func TestSlowRunDoesNotUseUpItsRetention(t *testing.T) {
 	})
 }
 
+// storeExpired stores records that have expired, but too lately for Do to purge them.
+func (f *fixture) storeExpired(count int, scope string) {
+	f.Helper()
+	rows := make([]oncesql.Row, count)
+	for i := range rows {
+		rows[i] = oncesql.Row{
+			"scope": []byte(scope), "id": fmt.Append(nil, i), "format": 1, "attempt": []byte("a"), "input": []byte("i"),
+			"created_at": 1, "expires_at": time.Now().UnixMilli() - 1000,
+		}
+	}
+	_, err := oncesql.Table{Name: "onceward_records", Key: []string{"scope", "id"}}.InsertAllIfAbsent(f.Context(), f.db, rows)
+	f.ok(err)
+}
+
 func TestPurgeDeletesOnlyWhatHasExpired(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.exec(createDebits, createVisits)
 		first, _ := f.pay(f.db, payment)
-		rows := make([]oncesql.Row, 2500)
-		for i := range rows {
-			rows[i] = oncesql.Row{
-				"scope": []byte("old"), "id": fmt.Append(nil, i), "format": 1, "attempt": []byte("a"), "input": []byte("i"),
-				"created_at": 1, "expires_at": time.Now().UnixMilli() - 1000, // too lately for Do to purge it
-			}
-		}
-		_, err := oncesql.Table{Name: "onceward_records", Key: []string{"scope", "id"}}.InsertAllIfAbsent(f.Context(), f.db, rows)
-		f.ok(err)
-		_, err = visits.InsertIfAbsentLocked(f.Context(), f.db, oncesql.Row{"email": "a"})
+		f.storeExpired(2500, "old")
+		_, err := visits.InsertIfAbsentLocked(f.Context(), f.db, oncesql.Row{"email": "a"})
 		f.ok(err)
 
 		deleted, err := f.db.Purge(f.Context())
@@ -85,6 +94,41 @@ func TestPurgeDeletesOnlyWhatHasExpired(t *testing.T) {
 		f.want("SELECT COUNT(*) FROM onceward_records", "2")
 		again, _ := f.pay(f.db, payment)
 		f.wantOneDebit(first, again)
+	})
+}
+
+// One that waited for a live record would then hold it, and a duplicate that does not wait would be refused.
+func TestPurgeDoesNotWaitForARun(t *testing.T) {
+	on(t, servers, bothLevels[:1], func(f *fixture) {
+		f.exec(createDebits)
+		for _, count := range []int{0, 1, 1000, 1500} {
+			f.storeExpired(count, strings.Repeat("s", count/2))
+			tx := f.begin()
+			f.pay(tx, payment)
+
+			deleted, err := f.db.Purge(f.Context())
+			f.ok(err)
+			equal(f, "deleted", deleted, count)
+			f.ok(tx.Rollback())
+		}
+	})
+}
+
+func TestInstancesPurgeAtOnce(t *testing.T) {
+	on(t, servers, bothLevels[:1], func(f *fixture) {
+		f.storeExpired(4500, "old")
+		var deleted atomic.Int64
+		var purges errgroup.Group
+		for range 4 {
+			purges.Go(func() error {
+				n, err := f.db.Purge(f.Context())
+				deleted.Add(int64(n))
+				return err
+			})
+		}
+		f.ok(purges.Wait())
+		equal(f, "deleted", deleted.Load(), 4500)
+		f.want("SELECT COUNT(*) FROM onceward_records", "0")
 	})
 }
 
@@ -102,6 +146,14 @@ func TestInstancesCreateTheTableAtOnce(t *testing.T) {
 		first, _ := f.pay(db, payment)
 		again, _ := f.pay(db, payment)
 		f.wantOneDebit(first, again)
+
+		_, err = oncesql.Do(f.Context(), db, onceward.Key{ID: "brief"}, debit, onceward.WithRetention(time.Millisecond))
+		f.ok(err)
+		rig.Eventually(f, "the expired record is purged", func() bool {
+			deleted, err := db.Purge(f.Context())
+			f.ok(err)
+			return deleted == 1
+		})
 	})
 }
 
