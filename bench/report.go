@@ -118,7 +118,11 @@ func (s *session) describe() (machine string, err error) {
 			idle = row{}.saturate(l, side{call: func(context.Context, job) error { return nil }}, 1, s.round/5)
 		}
 		server := l.redis(rig.Single).rig.Servers[0]
-		machine = fmt.Sprintf("%s, %d cores shared by the callers and Redis %s", processor(), runtime.NumCPU(), server.Info("redis_version"))
+		product := "Redis " + server.Info("redis_version")
+		if version := server.Info("valkey_version"); version != "" {
+			product = "Valkey " + version
+		}
+		machine = fmt.Sprintf("%s, %d cores shared by the callers and %s", processor(), runtime.NumCPU(), product)
 		fmt.Printf("# Benchmarks\n\n- %s, on loopback, with no persistence; %s.\n", machine, server.Info("os"))
 		fmt.Printf("- %s; %s.\n", runtime.Version(), strings.Join(peerVersions(), ", "))
 		fmt.Printf("- Medians of %d interleaved rounds of %s. Every answer is checked, and every caller's context can be cancelled.\n", s.rounds, s.round)
