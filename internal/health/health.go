@@ -104,12 +104,21 @@ type State struct {
 	silent, tried, confirmed int // replicas that have acknowledged nothing; of those, as of the last trial
 
 	visits         visits
+	former         tenure // of the primary before this one, which may be promoted again
 	replicasLostAt time.Time
 	redialled      time.Time // when a new connection last led to it
 }
 
 // visits changes whenever a replica comes or goes.
 type visits struct{ syncs, connected int64 }
+
+// A tenure is a server process, and how many syncs it had served when it was last seen as the primary.
+type tenure struct {
+	process string
+	syncs   int64
+}
+
+func (s *State) tenure() tenure { return tenure{s.Process, s.visits.syncs} }
 
 // ID is the server's replication ID, or "" if it shows none.
 func (s *State) ID() string { return s.id }
@@ -134,7 +143,7 @@ func (s *State) Inherit(predecessor *State, o Observation) *State {
 		return s
 	}
 	heir := *predecessor
-	heir.Generation = max(s.Generation, 1)
+	heir.Generation, heir.former = max(s.Generation, 1), s.tenure()
 	return &heir
 }
 
@@ -172,7 +181,7 @@ func (s *State) Next(o Observation, config Config) (*State, Loss, error) {
 	}
 	if another || s.Generation == 0 {
 		next.Generation++
-		next.tried, next.confirmed = 0, 0
+		next.tried, next.confirmed, next.former = 0, 0, s.tenure()
 	}
 	if o.Sent.Before(s.seen) && another {
 		return nil, NoLoss, ErrReplaced
@@ -183,6 +192,8 @@ func (s *State) Next(o Observation, config Config) (*State, Loss, error) {
 	next.countReplicas(s, o, config)
 	if o.Details != nil {
 		next.unsafe = next.whyUnsafe(o.Details, config)
+	} else if next.Online > s.Online {
+		next.detailed = time.Time{} // they will show the new replica's sync
 	}
 	return &next, loss, nil
 }
@@ -199,11 +210,11 @@ func (s *State) countReplicas(before *State, o Observation, config Config) {
 	}
 
 	same := !before.seen.IsZero() && (s.Generation == before.Generation || (s.id != "" && s.id == before.id))
-	expected := (s.succeeds != "" && s.succeeds == before.id) || (o.Opening != nil && o.Opening.Elected)
+	expected := s.justSucceeded(before) || (o.Opening != nil && o.Opening.Elected)
 	switch {
 	case s.Online > 0 || s.noWait:
 		s.replicasLostAt = time.Time{}
-	case same && before.Needed == 0 && s.visits != before.visits && o.Received.Sub(before.seen) > QuickestFailover:
+	case same && s.visits != before.visits && o.Received.Sub(before.seen) > QuickestFailover:
 		// A replica has come or gone unseen, while the server was frozen or this Client idle. It may have been promoted.
 		s.replicasLostAt = o.Received
 	case same && before.Online == 0:
@@ -219,6 +230,12 @@ func (s *State) countReplicas(before *State, o Observation, config Config) {
 	if s.Online > 0 || (!s.replicasLostAt.IsZero() && s.redialled.Sub(s.replicasLostAt) < aloneAfter) {
 		s.Needed = max(s.Needed, 1)
 	}
+}
+
+// justSucceeded reports whether the server has replaced the one before, and has had no replica since
+// that could have replaced it in its turn.
+func (s *State) justSucceeded(before *State) bool {
+	return s.succeeds != "" && s.succeeds == before.id && (s.visits.syncs == 0 || s.tenure() == before.former)
 }
 
 func (s *State) whyUnsafe(d *Details, config Config) error {

@@ -95,6 +95,15 @@ func beat(at int64) health.Marker { return health.Marker{Process: "p1", FirstSee
 
 func TestServerIsJudgedByWhatItShows(t *testing.T) {
 	zero := "master_replid:0000000000 master_replid2:0000000000"
+	failback := func(last step) []step {
+		last.at, last.another = 9000, true
+		last.shows += " new run_id:p1 master_replid:c master_replid2:b total_net_repl_input_bytes:77 repl_backlog_active:1"
+		return []step{
+			{at: 1, shows: first + "new sync_full:1" + replica, needed: 1},
+			{at: 5000, shows: heir + "new" + replica, needed: 1, another: true},
+			last,
+		}
+	}
 	follow(t, health.Config{}, map[string][]step{
 		"no replication ID": {{at: 1, shows: "new"}, {at: 1001, marker: beat(1)}, {at: 2001, shows: "new", marker: beat(1001)}},
 		"a zero ID":         {{at: 1, shows: "new " + zero}, {at: 1001, shows: zero, marker: beat(1)}},
@@ -133,6 +142,16 @@ func TestServerIsJudgedByWhatItShows(t *testing.T) {
 		},
 		"a stranger that has lost its replicas": {{at: 1, shows: first + "new repl_backlog_active:1", needed: 1, err: health.ErrChanging}},
 		"the same, elected by a Cluster":        {{at: 1, shows: first + "new elected repl_backlog_active:1"}},
+		"one comes and goes during a hold": {
+			{at: 1, shows: first + "new repl_backlog_active:1", needed: 1, err: health.ErrChanging},
+			{at: 9000, shows: first + "new repl_backlog_active:1 sync_full:1", needed: 1, err: health.ErrChanging},
+		},
+		"a successor that has had a replica": {
+			{at: 1, shows: first + "new" + replica, needed: 1},
+			{at: 9000, shows: heir + "new sync_full:1", another: true, needed: 1, err: health.ErrChanging},
+		},
+		"a primary that is promoted again":      failback(step{shows: "sync_full:1"}),
+		"the same, and has had a replica since": failback(step{shows: "sync_full:2", needed: 1, err: health.ErrChanging}),
 		"a former primary": {
 			{at: 1, shows: first + "new" + replica, needed: 1},
 			{at: 2, shows: first + "role:slave", err: health.ErrNotPrimary},

@@ -182,3 +182,29 @@ func TestReplacedPrimaryGrantsNothingToAClientThatSleptThroughTheFailover(t *tes
 		t.Fatal("it granted before Sentinel could have named its successor")
 	}
 }
+
+// The Client sleeps through two failovers, and wakes while Sentinel is one behind.
+func TestSuccessorThatWasReplacedInItsTurnGrantsNothing(t *testing.T) {
+	t.Parallel()
+	d, named := startNamed(t)
+	in := newInstance(t, d, d.Client(t, named.dial))
+	owner := token.Owner{Subject: "a"}
+	issued, err := in.tokens.Issue(t.Context(), owner)
+	must.OK(t, err)
+
+	old, second := splitBrain(t, d)
+	third := addReplica(t, second)
+	third.Do(t, "replicaof", "no", "one")
+	rig.Eventually(t, "the successor is alone", func() bool { return second.OnlineReplicas() == 0 })
+	named.Store(second)
+	old.Kill()
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if first, err := in.First(ctx, newKey("a"), time.Hour); !errors.Is(err, onceward.ErrUnavailable) {
+		t.Errorf("First on the replaced successor = %v, %v; want it held back", first, err)
+	}
+	named.Store(third)
+	wantGrantsFrom(t, in, third)
+	must.OK(t, in.tokens.Consume(t.Context(), owner, issued)) // nothing was taken for lost
+}
