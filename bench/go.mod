@@ -10,7 +10,7 @@ require (
 	github.com/go-redsync/redsync/v4 v4.18.1
 	github.com/gofiber/fiber/v3 v3.7.0
 	github.com/gofiber/storage/redis/v3 v3.4.3
-	github.com/onceward/onceward v0.0.0-20270102185404-5cbc28954feb
+	github.com/onceward/onceward v0.0.0-20270104163842-56403c46b171
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/redis/rueidis v1.0.80
 	github.com/valyala/fasthttp v1.78.0
@@ -59,8 +59,8 @@ require (
 	github.com/dbos-inc/dbos-transact-golang v1.9.0
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/oncegrpc v0.0.0-20270102185404-5cbc28954feb
+	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/oncegrpc v0.0.0-20270104163842-56403c46b171
 	modernc.org/sqlite v1.63.0
 )
 

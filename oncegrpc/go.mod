@@ -4,7 +4,7 @@ go 1.26.0
 
 replace github.com/onceward/onceward => ..
 
-require github.com/onceward/onceward v0.0.0-20270102185404-5cbc28954feb
+require github.com/onceward/onceward v0.0.0-20270104163842-56403c46b171
 
 require (
 	github.com/alicebob/miniredis/v2 v2.41.0

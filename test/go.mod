@@ -9,7 +9,7 @@ require (
 	github.com/go-chi/chi/v5 v5.5.0
 	github.com/gofiber/fiber/v3 v3.7.0
 	github.com/labstack/echo/v5 v5.5.0
-	github.com/onceward/onceward v0.0.0-20270102185404-5cbc28954feb
+	github.com/onceward/onceward v0.0.0-20270104163842-56403c46b171
 )
 
 require (
@@ -68,9 +68,9 @@ replace github.com/onceward/onceward/oncegrpc => ../oncegrpc
 
 replace github.com/onceward/onceward/onceotel => ../onceotel
 
-require github.com/onceward/onceward/oncegrpc v0.0.0-20270102185404-5cbc28954feb
+require github.com/onceward/onceward/oncegrpc v0.0.0-20270104163842-56403c46b171
 
-require github.com/onceward/onceward/onceotel v0.0.0-20270102185404-5cbc28954feb
+require github.com/onceward/onceward/onceotel v0.0.0-20270104163842-56403c46b171
 
 require (
 	github.com/anishathalye/porcupine v1.3.1
@@ -108,12 +108,12 @@ require (
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/ncruces/go-strftime v1.1.0 // indirect
-	github.com/onceward/onceward/contrib/onceconnect v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/contrib/oncecron v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/contrib/onceecho v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/contrib/oncegin v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/contrib/oncepgx v0.0.0-20270102185404-5cbc28954feb
+	github.com/onceward/onceward/contrib/onceconnect v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/contrib/oncecron v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/contrib/onceecho v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/contrib/oncefiber v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/contrib/oncegin v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/contrib/oncepgx v0.0.0-20270104163842-56403c46b171
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect

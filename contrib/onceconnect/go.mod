@@ -6,8 +6,8 @@ replace github.com/onceward/onceward => ../..
 
 require (
 	connectrpc.com/connect v1.21.1
-	github.com/onceward/onceward v0.0.0-20270102185404-5cbc28954feb
-	github.com/onceward/onceward/oncegrpc v0.0.0-20270102185404-5cbc28954feb
+	github.com/onceward/onceward v0.0.0-20270104163842-56403c46b171
+	github.com/onceward/onceward/oncegrpc v0.0.0-20270104163842-56403c46b171
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
 	google.golang.org/grpc v1.85.0
 	google.golang.org/protobuf v1.36.12

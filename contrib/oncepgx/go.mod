@@ -6,7 +6,7 @@ replace github.com/onceward/onceward => ../..
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/onceward/onceward v0.0.0-20270102185404-5cbc28954feb
+	github.com/onceward/onceward v0.0.0-20270104163842-56403c46b171
 )
 
 require (
