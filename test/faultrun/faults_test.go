@@ -64,7 +64,6 @@ var (
 		shard.Primary.Restart(t)
 	}}
 	restartEmpty = serverFault{"restart empty", func(r *run, t *testing.T, shard rig.Shard) {
-		shard.Primary.Kill()
 		shard.Primary.DeleteSnapshot(t)
 		r.restartForgetful(t, shard)
 	}}
